@@ -1,0 +1,43 @@
+"""The `histoquorum` command. Commands import their workflow when run, which keeps help fast."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from histoquorum._version import __version__
+from histoquorum.errors import InputError
+
+app = typer.Typer(
+    help="Tools for pathology researchers whose experts disagree. For research, not diagnosis.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"histoquorum {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="histoquorum")
+    except (InputError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: out of memory. Try fewer --workers.")

@@ -1,0 +1,1 @@
+"""The vote table and everything computed on it. Arrays in, values out."""

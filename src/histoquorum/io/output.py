@@ -1,0 +1,137 @@
+"""Output folders: never over the inputs, and never half written without saying so."""
+
+import json
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from histoquorum._version import __version__
+from histoquorum.errors import InputError
+
+FORMAT_VERSION = 1
+_RECORD = "run.json"
+_WORK = ".histoquorum-partial"
+_LOCK = ".histoquorum-lock"
+
+
+@dataclass
+class Stage:
+    """Where a command writes. `path` becomes the output folder only if the command succeeds."""
+
+    path: Path
+    scratch: Path  # for temporary files; always removed
+    record: dict[str, Any] = field(default_factory=dict)  # goes into run.json
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False, default=str)
+    path.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+
+
+def refuse_overlap(out: Path, inputs: Iterable[Path]) -> None:
+    """Refuse an output that is, holds or lies inside any of the input files and folders."""
+    target = out.resolve()
+    for path in inputs:
+        source = path.resolve()
+        if target.is_relative_to(source) or source.is_relative_to(target):
+            raise InputError(
+                f"The output {out} overlaps the input {path}. "
+                "Give --out a place outside the inputs."
+            )
+
+
+@contextmanager
+def output_folder(
+    out: Path, *, command: str, inputs: Iterable[Path], supersedes: Iterable[str] = ()
+) -> Iterator[Stage]:
+    """Stage a command's files, then move them into `out` and write run.json last.
+
+    The files of an earlier run of `command`, or of one it `supersedes`, are replaced. Any other
+    file in the folder is left alone, and the run is refused if it would overwrite one.
+    """
+    refuse_overlap(out, inputs)
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give --out a folder.")
+    created = not out.exists()
+    out.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(out / _LOCK)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise InputError(
+            f"Another run is writing to {out}. Wait for it, or give another --out."
+        ) from None
+    work = out / _WORK
+    try:
+        earlier = _earlier_outputs(out, {command, *supersedes})
+        shutil.rmtree(work, ignore_errors=True)  # left by a killed run
+        stage = Stage(work / "files", work / "scratch")
+        stage.path.mkdir(parents=True)
+        stage.scratch.mkdir()
+        yield stage
+        _publish(stage, out, command, earlier)
+    finally:
+        shutil.rmtree(work, ignore_errors=True)
+        with suppress(OSError):
+            (out / _LOCK).unlink()
+        lock.release()
+        if created:
+            with suppress(OSError):
+                out.rmdir()  # succeeds only if nothing was published
+
+
+def _earlier_outputs(out: Path, commands: set[str]) -> set[str]:
+    path = out / _RECORD
+    if not path.exists():
+        return set()
+    try:
+        record = json.loads(path.read_bytes())
+        version, command = int(record["format_version"]), str(record["command"])
+        names = {name for name in record["outputs"] if _stays_inside(out, name)}
+    except (ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{path} is damaged or is not histoquorum's. Move it away, or give another --out."
+        ) from None
+    if version > FORMAT_VERSION:
+        raise InputError(f"{out} was written by a newer histoquorum. Give another --out.")
+    if command not in commands:
+        raise InputError(f"{out} holds the results of `{command}`. Give another --out.")
+    return names
+
+
+def _stays_inside(out: Path, name: str) -> bool:
+    return (out / name).resolve().is_relative_to(out.resolve())
+
+
+def _publish(stage: Stage, out: Path, command: str, earlier: set[str]) -> None:
+    files = (path for path in stage.path.rglob("*") if path.is_file())
+    names = {path.relative_to(stage.path).as_posix() for path in files}
+    if foreign := sorted(name for name in names - earlier if (out / name).exists()):
+        raise InputError(
+            f"{out / foreign[0]} exists and was not written by histoquorum. "
+            "Move it away, or give another --out."
+        )
+
+    def write_record(outputs: set[str], *, complete: bool) -> None:
+        header = {"format_version": FORMAT_VERSION, "package_version": __version__}
+        state = {"command": command, "complete": complete}
+        draft = stage.scratch / _RECORD
+        write_json(draft, header | state | stage.record | {"outputs": sorted(outputs)})
+        draft.replace(out / _RECORD)
+
+    # If we are killed while moving files, the record says so and still owns all of them.
+    write_record(names | earlier, complete=False)
+    for name in earlier - names:
+        (out / name).unlink(missing_ok=True)
+        for parent in Path(name).parents[:-1]:
+            with suppress(OSError):
+                (out / parent).rmdir()
+    for name in names:
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        (stage.path / name).replace(out / name)
+    write_record(names, complete=True)

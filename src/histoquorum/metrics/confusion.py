@@ -1,0 +1,65 @@
+"""Scores of a confusion matrix, whose rows are the reference and columns the other party.
+
+Each function takes (..., K, K) counts and scores every matrix. What is undefined is NaN.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Scores = NDArray[np.float64]
+
+
+def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Scores:
+    """Elementwise division, NaN where the denominator is zero."""
+    below = np.asarray(denominator, dtype=np.float64)
+    return np.asarray(numerator, dtype=np.float64) / np.where(below == 0, np.nan, below)
+
+
+def mean_defined(values: ArrayLike, axis: int = -1) -> Scores:
+    """The mean of the values that are not NaN."""
+    array = np.asarray(values, dtype=np.float64)
+    return ratio(np.nansum(array, axis=axis), np.sum(~np.isnan(array), axis=axis))
+
+
+def confusion_matrix(
+    reference: ArrayLike, other: ArrayLike, n_classes: int, weights: ArrayLike | None = None
+) -> NDArray[np.int64]:
+    """Count pairs of class indices, leaving out pairs with an index of `n_classes` or more."""
+    side = n_classes + 1
+    rows, columns = (
+        np.minimum(np.asarray(labels, dtype=np.intp).ravel(), n_classes)
+        for labels in (reference, other)
+    )
+    flat_weights = None if weights is None else np.asarray(weights).ravel()
+    counts = np.bincount(rows * side + columns, weights=flat_weights, minlength=side * side)
+    return counts.reshape(side, side)[:-1, :-1].astype(np.int64)
+
+
+def _parts(matrix: ArrayLike) -> tuple[Scores, Scores, Scores]:
+    counts = np.asarray(matrix, dtype=np.float64)
+    return np.diagonal(counts, axis1=-2, axis2=-1), counts.sum(axis=-1), counts.sum(axis=-2)
+
+
+def accuracy(matrix: ArrayLike) -> Scores:
+    hits, rows, _ = _parts(matrix)
+    return ratio(hits.sum(axis=-1), rows.sum(axis=-1))
+
+
+def recall(matrix: ArrayLike) -> Scores:
+    """Per class, the share of the reference that was matched."""
+    hits, rows, _ = _parts(matrix)
+    return ratio(hits, rows)
+
+
+def dice(matrix: ArrayLike) -> Scores:
+    """Per class, 2|A ∩ B| / (|A| + |B|), which is also F1."""
+    hits, rows, columns = _parts(matrix)
+    return ratio(2 * hits, rows + columns)
+
+
+def cohen_kappa(matrix: ArrayLike) -> Scores:
+    """(observed − chance) / (1 − chance), with chance from each party's own class shares."""
+    hits, rows, columns = _parts(matrix)
+    total = rows.sum(axis=-1)
+    chance = (rows * columns).sum(axis=-1)
+    return ratio(hits.sum(axis=-1) * total - chance, total * total - chance)

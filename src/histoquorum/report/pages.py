@@ -1,0 +1,46 @@
+"""Rendering: one Jinja environment, so that every report escapes text and looks the same."""
+
+import base64
+import io
+import math
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from numpy.typing import NDArray
+from PIL import Image
+
+from histoquorum._version import __version__
+
+
+def _formatted(value: float | None, pattern: str) -> str:
+    return "–" if value is None or math.isnan(value) else format(value, pattern)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("histoquorum.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["score"] = lambda value, digits=2: _formatted(value, f".{digits}f")
+    environment.filters["percent"] = lambda value, digits=1: _formatted(value, f".{digits}%")
+    environment.globals.update(version=__version__, zip=zip)
+    return environment
+
+
+def write_page(path: Path, template: str, **content: Any) -> None:
+    page = _environment().get_template(template).render(**content)
+    path.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+def picture_uri(pixels: NDArray[np.uint8]) -> str:
+    """An RGB picture as a data URI, so that the page is a single file."""
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "JPEG", quality=85, subsampling=0)
+    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
