@@ -1,0 +1,232 @@
+"""`histoquorum classify`: fit, predict and validate."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from histoquorum.cli.console import progress_bars
+from histoquorum.cli.options import Group, GroupPattern, Images, Out, Seed, SkipBad, Workers
+
+if TYPE_CHECKING:
+    from histoquorum.io.labelled_images import LabelledImages
+    from histoquorum.workflows.classify_data import Recipe
+
+app = typer.Typer(
+    help="Classify whole pictures with Gaussian-process experts.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+
+def _option(name: str, metavar: str, text: str, **more: Any) -> Any:
+    return Option(name, metavar=metavar, help=text, **more)
+
+
+Data = Annotated[
+    Path, Argument(metavar="DATA", help="A folder of class folders, or a CSV or xlsx table.")
+]
+Features = Annotated[
+    str,
+    _option("--features", "NAME", "paper, bow, dinov2, a timm name or NAME=FILE; join with +."),
+]
+Experts = Annotated[
+    str, _option("--experts", "K", "A number; auto, which grows with the data; or best of several.")
+]
+Weighting = Annotated[
+    str, _option("--weighting", "RULE", "variance, or paper for the equations as printed.")
+]
+Augment = Annotated[
+    int, _option("--augment", "N", "Also train on N restained copies of each picture.")
+]
+ImageColumn = Annotated[
+    str | None, _option("--image-column", "COLUMN", "Table column that names the pictures.")
+]
+Labels = Annotated[
+    str | None, _option("--labels", "A,B,...", "Table column of classes, or the 0/1 columns.")
+]
+NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write cached features.")]
+
+
+@app.command()
+def fit(
+    data: Data,
+    out: Annotated[Path, _option("--out", "MODEL", "File for the model.")],
+    features: Features = "paper",
+    images: Images = None,
+    image_column: ImageColumn = None,
+    labels: Labels = None,
+    group: Group = None,
+    group_pattern: GroupPattern = None,
+    experts: Experts = "auto",
+    weighting: Weighting = "variance",
+    augment: Augment = 0,
+    seed: Seed = 0,
+    skip_bad: SkipBad = False,
+    no_cache: NoCache = False,
+    workers: Workers = None,
+) -> None:
+    """Train a classifier on labelled pictures."""
+    labelled = _read(data, images, image_column, labels, group, group_pattern)
+    recipe = _recipe(features, experts, weighting, augment, seed)
+    from histoquorum.workflows.classify_fit import fit_classifier
+
+    with progress_bars() as progress:
+        fitted = fit_classifier(
+            labelled,
+            out,
+            recipe,
+            skip_bad=skip_bad,
+            cache=not no_cache,
+            workers=workers,
+            progress=progress,
+        )
+    _describe(fitted.data)
+    print(f"Experts: {fitted.model.classifier.n_experts_}. Model: {out}")
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A file from `classify fit`.")],
+    images: Annotated[Path, Argument(metavar="IMAGES", help="A picture, or a folder of them.")],
+    out: Out,
+    features: Annotated[
+        str | None, _option("--features", "NAME", "The model's features, if their weights moved.")
+    ] = None,
+    training_images: Annotated[
+        Path | None, _option("--training-images", "DIR", "The training pictures, if they moved.")
+    ] = None,
+    skip_bad: SkipBad = False,
+    no_cache: NoCache = False,
+    workers: Workers = None,
+) -> None:
+    """Label new pictures, with confidence and reasons."""
+    from histoquorum.workflows.classify_predict import classify_images
+
+    with progress_bars() as progress:
+        result = classify_images(
+            model,
+            images,
+            out,
+            features=features,
+            training_images=training_images,
+            skip_bad=skip_bad,
+            cache=not no_cache,
+            workers=workers,
+            progress=progress,
+        )
+    _list_skipped(result.skipped)
+    print(f"Pictures classified: {len(result.images):,}. See {out / 'predictions.csv'}")
+    print(f"Report: {out / 'report.html'}")
+
+
+@app.command()
+def validate(
+    data: Data,
+    out: Out,
+    features: Features = "paper",
+    images: Images = None,
+    image_column: ImageColumn = None,
+    labels: Labels = None,
+    group: Group = None,
+    group_pattern: GroupPattern = None,
+    experts: Experts = "auto",
+    weighting: Weighting = "variance",
+    augment: Augment = 0,
+    folds: Annotated[int, _option("--folds", "N", "Number of folds.")] = 10,
+    baselines: Annotated[
+        str | None,
+        _option("--baselines", "A,B,...", "m1, m2, paper_weights or none; by default all."),
+    ] = None,
+    m1_encoder: Annotated[str, _option("--m1-encoder", "NAME", "M1's network.")] = "resnet18",
+    max_experts: Annotated[
+        int, _option("--max-experts", "K", "End of the curve over K; 0 skips it.", min=0, max=100)
+    ] = 15,
+    seed: Seed = 0,
+    skip_bad: SkipBad = False,
+    no_cache: NoCache = False,
+    workers: Workers = None,
+) -> None:
+    """Cross-validate a classifier beside its baselines."""
+    labelled = _read(data, images, image_column, labels, group, group_pattern)
+    recipe = _recipe(features, experts, weighting, augment, seed)
+    from histoquorum.workflows.classify_validate import validate_classifier
+
+    with progress_bars() as progress:
+        validated = validate_classifier(
+            labelled,
+            out,
+            recipe,
+            folds=folds,
+            baselines=[] if baselines == "none" else _split(baselines and baselines.lower()),
+            m1_encoder=m1_encoder,
+            max_experts=max_experts,
+            skip_bad=skip_bad,
+            cache=not no_cache,
+            workers=workers,
+            progress=progress,
+        )
+    _describe(validated.data)
+    metrics = validated.metrics
+    print(
+        f"Accuracy {metrics['accuracy']:.1%} over {len(metrics['folds'])} folds "
+        f"(balanced {metrics['balanced_accuracy']:.1%}, "
+        f"majority class {metrics['majority_share']:.1%}), "
+        f"calibration error {metrics['calibration_error']:.3f}."
+    )
+    print(f"Report: {out / 'report.html'}")
+
+
+def _split(names: str | None) -> list[str] | None:
+    return [name.strip() for name in names.split(",")] if names else None
+
+
+def _read(
+    data: Path,
+    images: Path | None,
+    image_column: str | None,
+    labels: str | None,
+    group: str | None,
+    group_pattern: str | None,
+) -> "LabelledImages":
+    from histoquorum.io.labelled_images import read_labels
+
+    return read_labels(
+        data,
+        images=images,
+        image_column=image_column,
+        labels=_split(labels),
+        group=group,
+        group_pattern=group_pattern,
+    )
+
+
+def _recipe(features: str, experts: Any, weighting: Any, augment: int, seed: int) -> "Recipe":
+    from histoquorum.workflows.classify_data import Recipe
+
+    return Recipe(
+        features, int(experts) if experts.isdecimal() else experts, weighting, augment, seed
+    )
+
+
+def _list_skipped(problems: Sequence[str]) -> None:
+    for problem in problems:
+        typer.echo(f"Skipped: {problem}", err=True)
+
+
+def _describe(data: "LabelledImages") -> None:
+    """Show how the input was read, so that a misreading cannot pass unseen."""
+    _list_skipped(data.problems)
+    counts = zip(data.labels, data.codes.sum(axis=0), strict=True)
+    kind = "one class each" if data.exclusive else "any number of labels each"
+    listed = ", ".join(f"{label} ({count:,})" for label, count in counts)
+    print(f"{len(data.examples):,} pictures, {kind}: {listed}")
+    if data.grouped_by:
+        groups = {example.group for example in data.examples}
+        print(f"Groups: {len(groups):,}, by {data.grouped_by}.")
+    else:
+        print("No patient or slide groups: accuracy and confidence may be too high for new slides.")
+    for note in data.notes:
+        print(note)

@@ -1,0 +1,48 @@
+"""Which training rows are held out in turn, to weigh the experts and calibrate them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from histoquorum.experts.arrays import Floats, Indices
+from histoquorum.experts.folds import assign_folds
+
+_FOLDS = 10
+# Tenths are held out one after another until they have covered this many rows and groups.
+_ENOUGH_ROWS = 1000
+_ENOUGH_GROUPS = 30
+_MAX_ROWS = 6000
+
+
+@dataclass(frozen=True)
+class Holdout:
+    folds: Indices  # of every training row
+    rows: Indices  # those that are predicted, each without its fold
+    shares_seen: Floats  # per such row, each column's share of the rows outside its fold
+    by_group: bool
+
+
+def plan_holdout(
+    y: NDArray[Any], codes: NDArray[np.bool_], groups: NDArray[Any] | None, rng: np.random.Generator
+) -> Holdout:
+    """Hold out whole groups; or single rows, if no class has rows in two groups."""
+    folds = assign_folds(y, groups, _FOLDS, rng)
+    usable, shares = np.zeros(len(y), bool), np.zeros((_FOLDS, codes.shape[1]))
+    for fold in range(folds.max() + 1):
+        inside = folds == fold
+        if inside.all():
+            break
+        shares[fold] = codes[~inside].mean(axis=0)
+        # A class that the other folds lack says nothing about the final model, which has it.
+        usable |= inside & np.isin(y, y[~inside]) if y.ndim == 1 else inside
+        if usable.sum() >= _ENOUGH_ROWS and (
+            groups is None or len(np.unique(groups[usable])) >= _ENOUGH_GROUPS
+        ):
+            break
+    # With one class held out there is nothing to tell apart.
+    if groups is not None and not (codes[usable] != codes[usable][:1]).any():
+        return plan_holdout(y, codes, None, rng)
+    rows = np.sort(rng.permutation(np.flatnonzero(usable))[:_MAX_ROWS])
+    return Holdout(folds, rows, shares[folds[rows]], by_group=groups is not None)

@@ -1,0 +1,157 @@
+"""Training an ensemble: allocate, fit the kernel, validate, then train on every row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from histoquorum.experts.allocation import allocate
+from histoquorum.experts.arrays import Floats, Indices
+from histoquorum.experts.calibration import Calibration, fit_sigmoids, fit_softmax
+from histoquorum.experts.ensemble import Ensemble, consult
+from histoquorum.experts.expert import Expert, train_expert
+from histoquorum.experts.holdout import Holdout, plan_holdout
+from histoquorum.experts.kernel import Kernel, fit_kernel
+from histoquorum.experts.labels import Coding, encode
+from histoquorum.experts.threads import Mapper
+from histoquorum.experts.weighting import Opinions, Weighting, fit_weighting
+
+_EVIDENCE_ROWS = 900  # that the kernel is fitted to, in blocks from up to six experts
+_EVIDENCE_BLOCKS = 6
+# Tiles of one slide repeat each other, so the likelihood finds too little noise for a new slide.
+_GROUP_NOISES = (0.1, 0.4)
+_KEPT_FACTOR_BYTES = 512 * 2**20
+
+
+@dataclass(frozen=True)
+class Settings:
+    max_inducing: int
+    overlap: float
+    tolerance: float
+    theta: float | None
+    noise: float | None
+    paper: bool
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    loss: float  # on the held-out rows
+    centroids: Floats
+    members: list[Indices]
+    kernel: Kernel
+    weighting: Weighting
+    calibration: Calibration
+
+
+class Trainer:
+    """Holds the data and the held-out rows on which every candidate is judged."""
+
+    def __init__(
+        self,
+        points: Floats,
+        y: NDArray[Any],
+        n_classes: int,
+        groups: NDArray[Any] | None,
+        settings: Settings,
+        rng: np.random.Generator,
+        mapper: Mapper,
+    ) -> None:
+        self._points, self._settings, self._rng, self._map = points, settings, rng, mapper
+        self._coding: Coding
+        self._coding, self._codes = encode(y, n_classes)
+        self._labels: Floats = self._codes - self._coding.prior.astype(points.dtype)
+        self._holdout: Holdout = plan_holdout(y, self._codes, groups, rng)
+
+    def train(self, sizes: Sequence[int]) -> tuple[Ensemble, list[float]]:
+        """The ensemble of whichever size does best, and each size's held-out log loss."""
+        candidates = [self._best_of_size(size) for size in sizes]
+        best = min(candidates, key=lambda candidate: candidate.loss)
+        limit = self._settings.max_inducing
+        values = sum(min(len(own), limit) ** 2 for own in best.members)
+        keep = values * self._points.itemsize <= _KEPT_FACTOR_BYTES
+
+        def train(members: Indices) -> Expert:
+            expert = train_expert(best.kernel, self._points, self._labels, members, limit)
+            return expert if keep else replace(expert, factor=None)
+
+        ensemble = Ensemble(
+            self._points,
+            best.centroids,
+            list(self._map(train, best.members)),
+            best.kernel,
+            self._coding,
+            best.weighting,
+            best.calibration,
+        )
+        rows = max(len(self._holdout.rows), 1)
+        return ensemble, [candidate.loss / rows for candidate in candidates]
+
+    def _best_of_size(self, size: int) -> _Candidate:
+        settings = self._settings
+        centroids, members = allocate(
+            self._points,
+            size,
+            overlap=settings.overlap,
+            tolerance=settings.tolerance,
+            rng=self._rng,
+        )
+        kernels = [self._likeliest_kernel(members)]
+        if self._holdout.by_group and settings.noise is None:
+            more = (noise for noise in _GROUP_NOISES if noise > 1.5 * kernels[0].noise)
+            kernels += [replace(kernels[0], noise=noise) for noise in more]
+        experts, distances, scores, variances = consult(
+            lambda expert, chosen: self._held_out_answers(kernels, members[expert], chosen),
+            self._points[self._holdout.rows],
+            centroids,
+            (len(kernels), self._codes.shape[1]),
+            everyone=settings.paper,
+            mapper=self._map,
+        )
+        candidates = []
+        for index, kernel in enumerate(kernels):
+            opinions = Opinions(experts, distances, scores[:, :, index], variances[:, :, index])
+            weighting, calibration, loss = self._tune(opinions, len(members), kernel.noise)
+            candidates.append(_Candidate(loss, centroids, members, kernel, weighting, calibration))
+        return min(candidates, key=lambda candidate: candidate.loss)
+
+    def _likeliest_kernel(self, members: Sequence[Indices]) -> Kernel:
+        """One kernel for all experts, so that their variances can be compared."""
+        sizes = np.array([len(own) for own in members])
+        count = min(len(members), _EVIDENCE_BLOCKS)
+        chosen = self._rng.choice(len(members), count, replace=False, p=sizes / sizes.sum())
+        taken = [members[expert][: _EVIDENCE_ROWS // max(count, 3)] for expert in chosen]
+        samples = [(self._points[rows], self._labels[rows]) for rows in taken]
+        return fit_kernel(samples, self._settings.theta, self._settings.noise)
+
+    def _held_out_answers(
+        self, kernels: Sequence[Kernel], members: Indices, chosen: Indices
+    ) -> tuple[Floats, Floats]:
+        """One expert's answers about held-out rows, retrained each time without the row's fold."""
+        points, folds, limit = self._points, self._holdout.folds, self._settings.max_inducing
+        rows = self._holdout.rows[chosen]
+        scores = np.tile(self._coding.prior, (len(rows), len(kernels), 1))
+        variances = np.ones((len(rows), len(kernels)))
+        # The kernels differ only in their noise, so one matrix serves them and every fold.
+        gram = kernels[0].gram(points[members]) if len(members) <= limit else None
+        for fold in np.unique(folds[rows]):
+            asked, kept = folds[rows] == fold, np.flatnonzero(folds[members] != fold)
+            for index, kernel in enumerate(kernels if len(kept) else []):
+                part = None if gram is None else gram.take(kept, axis=0).take(kept, axis=1)
+                expert = train_expert(kernel, points, self._labels, members[kept], limit, part)
+                mean, variances[asked, index] = expert.predict(kernel, points, points, rows[asked])
+                scores[asked, index] += mean
+        return scores, variances
+
+    def _tune(
+        self, opinions: Opinions, n_experts: int, noise: float
+    ) -> tuple[Weighting, Calibration, float]:
+        coding, codes = self._coding, self._codes[self._holdout.rows]
+        weighting = fit_weighting(
+            opinions, codes, coding, n_experts=n_experts, noise=noise, paper=self._settings.paper
+        )
+        scores = weighting.mix(opinions, noise)
+        if coding.exclusive:
+            return weighting, *fit_softmax(scores, codes, self._holdout.shares_seen, coding.shares)
+        return weighting, *fit_sigmoids(scores, codes)

@@ -1,0 +1,1 @@
+"""Pictures to vectors: colour, SIFT, visual words and pretrained encoders."""

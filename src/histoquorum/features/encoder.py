@@ -1,0 +1,128 @@
+"""Frozen timm networks as feature extractors. The only module here that imports torch."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from histoquorum.errors import InputError
+
+try:
+    import timm
+    import torch
+except ImportError as error:
+    raise InputError(
+        f'Pretrained encoders need the "deep" extra ({error}). '
+        'Run `pip install ".[deep]"` in your clone of histoquorum.'
+    ) from None
+
+MAX_SIDE = 224
+_STAGES = 4
+
+
+class Encoder:
+    """A pretrained network, on the GPU if there is one.
+
+    `architecture` is any name that timm knows, `hf-hub:OWNER/NAME` or `local-dir:FOLDER`.
+    `weights` names a file to load in place of the published weights.
+    """
+
+    def __init__(self, architecture: str, weights: str | None = None) -> None:
+        network = _load(architecture, weights)
+        digest = hashlib.sha256(type(network).__name__.encode())
+        for tensor in network.state_dict().values():
+            digest.update(tensor.float().numpy().tobytes())
+        self.fingerprint = digest.hexdigest()[:16]
+
+        config = network.pretrained_cfg
+        patches = getattr(network, "patch_embed", None)
+        self._step, self._size = 32, None
+        if patches is not None and getattr(network, "dynamic_img_size", False):
+            self._step = patches.patch_size[0]
+        elif config.get("fixed_input_size"):
+            self._size = tuple(config["input_size"][:0:-1])
+
+        self._device, self._dtype = _hardware()
+        self._network: Any = network.eval().to(self._device, memory_format=torch.channels_last)
+        self._mean, self._deviation = (
+            255 * torch.tensor(config[key], device=self._device).view(3, 1, 1)
+            for key in ("mean", "std")
+        )
+
+    def resize(self, rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """The whole picture at a size the network takes: its own, up to `MAX_SIDE` pixels."""
+        height, width = rgb.shape[:2]
+        shrink = min(1, MAX_SIDE / max(height, width))
+        size = self._size or tuple(
+            self._step * max(2, round(side * shrink / self._step)) for side in (width, height)
+        )
+        method = cv2.INTER_AREA if size[0] < width else cv2.INTER_CUBIC
+        return np.asarray(cv2.resize(rgb, size, interpolation=method))
+
+    def encode(self, pictures: Sequence[NDArray[np.uint8]]) -> list[list[NDArray[np.float32]]]:
+        """For each resized picture, the mean maps of up to four depths, then the usual output.
+
+        Tissue is told apart largely by texture, which the last layer has learned to ignore.
+        """
+        results: list[list[NDArray[np.float32]]] = [[] for _ in pictures]
+        for shape in {picture.shape for picture in pictures}:
+            alike = [i for i, picture in enumerate(pictures) if picture.shape == shape]
+            for layer in self._layers(np.stack([pictures[i] for i in alike])):
+                for index, vector in zip(alike, layer, strict=True):
+                    results[index].append(vector)
+        return results
+
+    def _layers(self, batch: NDArray[np.uint8]) -> list[NDArray[np.float32]]:
+        network = self._network
+        reduced = self._dtype is not None
+        with torch.inference_mode(), torch.autocast(self._device, self._dtype, enabled=reduced):
+            pixels = torch.from_numpy(batch).to(self._device).permute(0, 3, 1, 2)
+            pixels = (pixels - self._mean) / self._deviation
+            if hasattr(network, "forward_intermediates"):
+                last, maps = network.forward_intermediates(pixels)
+            else:
+                last, maps = network.forward_features(pixels), []
+            maps = maps[:: -max(1, len(maps) // _STAGES)][:_STAGES][::-1]
+            layers = [found.float().mean(dim=(2, 3)) for found in maps]
+            layers.append(network.forward_head(last, pre_logits=True).float().flatten(1))
+            return [layer.cpu().numpy() for layer in layers]
+
+
+def _hardware() -> tuple[str, torch.dtype | None]:
+    """The device, and 16-bit arithmetic where it is native, which more than doubles the speed."""
+    if torch.cuda.is_available():
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return "cuda", torch.bfloat16 if native else None
+    if torch.backends.mps.is_available():
+        return "mps", None
+    return "cpu", torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else None
+
+
+def _load(architecture: str, weights: str | None) -> Any:
+    if ":" not in architecture and not timm.is_model(architecture):
+        raise InputError(
+            f"{architecture!r} is not a known feature. Use paper, bow, dinov2 or the name of a "
+            "timm model such as resnet18, joined with +; for your own weights, NAME=FILE."
+        )
+    options: dict[str, Any] = {"pretrained": True, "num_classes": 0}
+    if weights:
+        options["pretrained_cfg_overlay"] = {"file": weights, "custom_load": False}
+    if architecture.startswith("vit_") and timm.models.is_model_in_modules(
+        architecture, ["vision_transformer"]
+    ):
+        options |= {"img_size": MAX_SIDE, "dynamic_img_size": True}
+    try:
+        return timm.create_model(architecture, **options)
+    except Exception as error:  # the hub client, safetensors and torch each raise their own
+        reason = " ".join(str(error).split())[:200]
+        remedy = (
+            f"Check that {weights} holds weights for this architecture."
+            if weights
+            else f"Check the connection, or give a file of weights as {architecture}=FILE."
+        )
+        raise InputError(
+            f"Cannot load the weights of {architecture} ({reason}). {remedy}"
+        ) from None

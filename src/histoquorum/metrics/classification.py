@@ -1,0 +1,115 @@
+"""Scores of predicted probabilities, for exclusive classes or for several labels a picture."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from histoquorum.metrics.confusion import Scores, confusion_matrix, mean_defined, ratio, recall
+
+Flags = NDArray[np.bool_]
+
+CALIBRATION_BINS = 15
+
+
+def auc(positive: Flags, scores: NDArray[Any]) -> Scores:
+    """Per column, the chance that a positive outscores a negative, ties counting half."""
+    from scipy.stats import rankdata  # slow to import, and prediction does not need it
+
+    found = positive.sum(axis=0)
+    wins = (rankdata(scores, axis=0) * positive).sum(axis=0) - found * (found + 1) / 2
+    return ratio(wins, found * (len(positive) - found))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """(pictures, labels) truth and probabilities; `exclusive` if each picture has one label."""
+
+    truth: Flags
+    probabilities: NDArray[Any]
+    exclusive: bool
+
+    @cached_property
+    def predicted(self) -> Flags:
+        return decide(self.probabilities, self.exclusive)
+
+    @cached_property
+    def right(self) -> Flags:
+        """(pictures, decisions): one decision a picture, or one a label."""
+        same = self.predicted == self.truth
+        return same.all(axis=1, keepdims=True) if self.exclusive else same
+
+    @property
+    def confidence(self) -> Scores:
+        """The probability given to each decision."""
+        return decision_confidence(self.probabilities, self.exclusive)
+
+    def accuracy(self) -> float:
+        return float(self.right.mean())
+
+    def label_matrices(self) -> NDArray[np.int64]:
+        """(labels, 2, 2) one-vs-rest counts."""
+        pairs = zip(self.truth.T, self.predicted.T, strict=True)
+        return np.stack([confusion_matrix(truth, predicted, 2) for truth, predicted in pairs])
+
+    def class_matrix(self) -> NDArray[np.int64]:
+        """True class by predicted class; for exclusive labels."""
+        classes = self.truth.argmax(axis=1), self.predicted.argmax(axis=1)
+        return confusion_matrix(*classes, self.truth.shape[1])
+
+    def balanced_accuracy(self) -> float:
+        """Mean recall of the classes; with several labels, of each one's presence and absence."""
+        recalls = recall(self.class_matrix() if self.exclusive else self.label_matrices())
+        return float(mean_defined(mean_defined(recalls).ravel()))
+
+    def label_aucs(self) -> Scores:
+        return auc(self.truth, self.probabilities)
+
+    def one_vs_rest_by_fold(self, folds: NDArray[np.intp]) -> Scores:
+        """(folds, labels) accuracy of each label against the rest."""
+        same = self.predicted == self.truth
+        return np.stack([same[folds == fold].mean(axis=0) for fold in np.unique(folds)])
+
+    def reliability(self) -> tuple[Scores, Scores, Scores]:
+        """In equal bins of confidence: the decisions, their mean confidence and their accuracy."""
+        confidence = self.confidence.ravel()
+        bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+        counts, sure, right = (
+            np.bincount(bins, weights, CALIBRATION_BINS).astype(float)
+            for weights in (None, confidence, self.right.ravel())
+        )
+        return counts, ratio(sure, counts), ratio(right, counts)
+
+    def calibration_error(self) -> float:
+        """Expected calibration error: the mean gap between confidence and accuracy by bin."""
+        counts, confidence, accuracy = self.reliability()
+        return float(np.nansum(counts * np.abs(confidence - accuracy)) / counts.sum())
+
+    def accuracy_after_referral(self, doubt: NDArray[Any], shares: NDArray[Any]) -> Scores:
+        """Accuracy on what is left when each share of the most doubted pictures is handed over."""
+        running = np.cumsum(self.right.mean(axis=1)[np.argsort(doubt, kind="stable")])
+        left = np.maximum(np.round(len(doubt) * (1 - shares)).astype(int), 1)
+        return running[left - 1] / left
+
+    def worst_mistakes(self, count: int) -> NDArray[np.intp]:
+        """The pictures with a wrong decision, the most confident first."""
+        wrongly_sure = np.where(self.right, 0, self.confidence).max(axis=1)
+        return np.argsort(-wrongly_sure, kind="stable")[
+            : min(count, np.count_nonzero(wrongly_sure))
+        ]
+
+
+def decide(probabilities: NDArray[Any], exclusive: bool) -> Flags:
+    """Along the last axis, mark the likeliest class, or each label that is likelier than not."""
+    if exclusive:
+        return np.arange(probabilities.shape[-1]) == probabilities.argmax(axis=-1)[..., None]
+    return probabilities > 0.5
+
+
+def decision_confidence(probabilities: NDArray[Any], exclusive: bool) -> Scores:
+    """(pictures, decisions): the likeliest class's probability, or each label's yes or no."""
+    if exclusive:
+        return probabilities.max(axis=1, keepdims=True)
+    return np.maximum(probabilities, 1 - probabilities)

@@ -1,0 +1,87 @@
+"""Charts and thumbnails for the classification reports, as data URIs."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from histoquorum.errors import InputError
+from histoquorum.io.images import open_image, read_thumbnail
+from histoquorum.report.pages import picture_uri
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_THUMBNAIL = 150
+_BLUE, _ORANGE, _GREY = "#0b63a5", "#d55e00", "#8a93a1"
+_MAX_LINES = 10  # beyond which labels cannot be told apart by colour
+
+
+def thumbnail_uri(path: Path) -> str | None:
+    """None if the picture is no longer there."""
+    try:
+        with open_image(path) as image:
+            width, height = (max(1, side * _THUMBNAIL // max(image.size)) for side in image.size)
+        return picture_uri(read_thumbnail(path, (width, height)))
+    except InputError:
+        return None
+
+
+def _axes(x_title: str, y_title: str, width: float = 5.2) -> "Axes":
+    from matplotlib.figure import Figure  # slow to import, and prediction draws no chart
+    from matplotlib.ticker import PercentFormatter
+
+    axes = Figure(figsize=(width, 3.7), layout="constrained").subplots()
+    axes.set(xlabel=x_title, ylabel=y_title)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#e8ebf0")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    return axes
+
+
+def _uri(axes: "Axes") -> str:
+    from matplotlib import rc_context
+
+    buffer = io.BytesIO()
+    figure: Any = axes.figure
+    with rc_context({"svg.hashsalt": "histoquorum"}):
+        figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def reliability_chart(bins: Sequence[Mapping[str, float]]) -> str:
+    axes = _axes("Confidence", "Accuracy")
+    confidence, accuracy, counts = (
+        [entry[key] for entry in bins] for key in ("confidence", "accuracy", "count")
+    )
+    axes.plot([0, 1], [0, 1], "--", color=_GREY)
+    axes.plot(confidence, accuracy, color=_BLUE, linewidth=1)
+    sizes = [8 + 300 * count / sum(counts) for count in counts]
+    axes.scatter(confidence, accuracy, sizes, color=_BLUE, zorder=3, clip_on=False)
+    return _uri(axes)
+
+
+def referral_chart(curves: Mapping[str, Sequence[float]]) -> str:
+    axes = _axes("Pictures referred to a person", "Accuracy on the rest")
+    axes.plot(curves["referred"], curves["by_confidence"], color=_BLUE, label="least confident")
+    axes.plot(curves["referred"], curves["by_uncertainty"], color=_ORANGE, label="most uncertain")
+    axes.legend(title="Referred first", frameon=False)
+    return _uri(axes)
+
+
+def size_chart(curve: Sequence[Mapping[str, Any]], labels: Sequence[str]) -> str:
+    from matplotlib.ticker import MaxNLocator
+
+    axes = _axes("Number of experts, K", "Accuracy", width=9)
+    axes.xaxis.set_major_locator(MaxNLocator(15, integer=True))
+    axes.xaxis.set_major_formatter("{x:.0f}")
+    sizes, shown = [point["experts"] for point in curve], labels[:_MAX_LINES]
+    lines = axes.plot(sizes, [point["accuracy"] for point in curve], "o-", color="black")
+    for label in shown:
+        accuracies = [point["one_vs_rest"][label]["accuracy"] for point in curve]
+        lines += axes.plot(sizes, accuracies, ".-", linewidth=1)
+    titles = ["overall", *(label[:30].replace("$", r"\$") for label in shown)]
+    axes.legend(lines, titles, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    return _uri(axes)

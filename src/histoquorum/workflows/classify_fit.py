@@ -1,0 +1,67 @@
+"""`classify fit`: labelled pictures to a model file."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from histoquorum.io.classifier_file import ImageClassifier, refuse_overwrite, save_classifier
+from histoquorum.io.labelled_images import LabelledImages
+from histoquorum.io.output import refuse_overlap
+from histoquorum.workflows.classify_data import Recipe, as_labelled, load_dataset
+from histoquorum.workflows.classify_features import make_extractor
+from histoquorum.workflows.parallel import Progress
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: ImageClassifier
+    data: LabelledImages  # what was used, with what was skipped in `problems`
+
+
+def fit_classifier(
+    data: str | Path | LabelledImages,
+    out: str | Path,
+    recipe: Recipe | None = None,
+    *,
+    skip_bad: bool = False,
+    cache: bool = True,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Fitted:
+    """Train on every picture of `data` and write the model to the file `out`."""
+    labelled, out, recipe = as_labelled(data), Path(out), recipe or Recipe()
+    refuse_overlap(out, labelled.inputs)
+    refuse_overwrite(out)
+    extractors = {name: make_extractor(name) for name in recipe.names}
+    dataset = load_dataset(
+        labelled,
+        recipe,
+        extractors,
+        skip_bad=skip_bad,
+        cache=cache,
+        workers=workers,
+        progress=progress,
+    )
+    if progress:
+        progress("Training", 0, 1)
+    train = dataset.training_set(np.arange(len(dataset)), recipe)
+    classifier = recipe.classifier(len(train.X), workers).fit(train.X, train.y, train.groups)
+    used, root = dataset.data, dataset.data.root
+    paths = (used.examples[index].path for index in train.pictures)
+    model = ImageClassifier(
+        labels=used.labels,
+        space=train.space,
+        fingerprints=[extractor.fingerprint for extractor in extractors.values()],
+        classifier=classifier,
+        training_folder=str(root.resolve()),
+        training_images=[
+            (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+            for path in paths
+        ],
+        settings=asdict(recipe) | {"grouped_by": used.grouped_by, "skipped": used.problems},
+    )
+    save_classifier(out, model)
+    if progress:
+        progress("Training", 1, 1)
+    return Fitted(model, used)

@@ -1,0 +1,131 @@
+"""`classify predict`: a model and pictures to labels, each with its reasons."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from histoquorum.errors import BadFilesError, InputError
+from histoquorum.experts.classifier import Explanation
+from histoquorum.features.names import split_features
+from histoquorum.io.classifier_file import ImageClassifier, load_classifier
+from histoquorum.io.images import list_images
+from histoquorum.io.labelled_images import MAX_IMAGES
+from histoquorum.io.output import output_folder
+from histoquorum.io.prediction_table import write_predictions
+from histoquorum.report.classify_predictions import write_predictions_page
+from histoquorum.workflows.classify_features import Extractor, extract, make_extractor
+from histoquorum.workflows.parallel import Progress, worker_count
+
+SIMILAR = 3
+
+
+@dataclass(frozen=True)
+class Classified:
+    images: list[str]
+    labels: list[str]  # the columns of `explanation.probabilities`
+    explanation: Explanation
+    similar: list[list[str]]  # for each picture, the training pictures most like it
+    skipped: list[str]
+
+
+def classify_images(
+    model: str | Path,
+    images: str | Path,
+    out: str | Path,
+    *,
+    features: str | None = None,
+    training_images: str | Path | None = None,
+    skip_bad: bool = False,
+    cache: bool = True,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Classified:
+    """Classify a picture or a folder of them; write predictions.csv and report.html to `out`.
+
+    `features` and `training_images` say where an encoder's weights and the training pictures
+    are now, if they have moved since the model was fitted.
+    """
+    model, images = Path(model), Path(images)
+    loaded = load_classifier(model)
+    root, paths = _find(images)
+    with output_folder(Path(out), command="classify predict", inputs=[model, images]) as stage:
+        extractors = _extractors(loaded, features)
+        extracted = extract(paths, extractors, cache=cache, workers=workers, progress=progress)
+        skipped = list(extracted.problems.values())
+        if skipped and not skip_bad:
+            raise BadFilesError(skipped)
+        if not extracted.kept:
+            raise InputError(f"No picture in {images} can be read. The first: {skipped[0]}")
+        paths = [paths[index] for index in extracted.kept]
+        names = [path.relative_to(root).as_posix() for path in paths]
+        described = {name: [own[0] for own in rows] for name, rows in extracted.features.items()}
+        vectors = replace(loaded.space, names=list(extractors)).transform(described)
+
+        classifier, known = loaded.classifier, loaded.training_images
+        classifier.set_params(n_jobs=worker_count(workers))
+        # Restained copies of one picture are neighbours, so ask for enough to find distinct ones.
+        versions = len(classifier.ensemble_.points) // len(known)
+        explanation = classifier.explain(vectors, n_similar=SIMILAR * versions)
+        similar = [
+            list(dict.fromkeys(known[index] for index in row))[:SIMILAR]
+            for row in (explanation.similar % len(known)).tolist()
+        ]
+        write_predictions(
+            stage.path / "predictions.csv",
+            names,
+            loaded.labels,
+            explanation.probabilities,
+            exclusive=loaded.exclusive,
+            more=_reasons(explanation, similar),
+        )
+        if training_images:
+            loaded = replace(loaded, training_folder=str(training_images))
+        write_predictions_page(
+            stage.path / "report.html", loaded, root, names, explanation, similar, skipped
+        )
+        stage.record.update(
+            inputs={"model": model.resolve(), "images": images.resolve()},
+            settings={"features": "+".join(extractors), "skip_bad": skip_bad},
+            seed=loaded.settings.get("seed"),
+            skipped=skipped,
+        )
+    return Classified(names, loaded.labels, explanation, similar, skipped)
+
+
+def _find(images: Path) -> tuple[Path, list[Path]]:
+    if not images.exists():
+        raise InputError(f"{images} does not exist.")
+    if not images.is_dir():
+        return images.parent, [images]
+    paths = list_images(images)
+    if not paths:
+        raise InputError(f"{images} has no PNG, JPEG, TIFF, BMP, GIF or WebP picture.")
+    if len(paths) > MAX_IMAGES:
+        raise InputError(
+            f"{images} has {len(paths):,} pictures; the limit is {MAX_IMAGES:,} a run."
+        )
+    return images, paths
+
+
+def _extractors(model: ImageClassifier, features: str | None) -> dict[str, Extractor]:
+    names = split_features(features) if features else model.space.names
+    extractors = {name: make_extractor(name) for name in names}
+    if [extractor.fingerprint for extractor in extractors.values()] != model.fingerprints:
+        raise InputError(
+            f"The model was fitted on {'+'.join(model.space.names)}, and {'+'.join(names)} now "
+            "gives other features or weights. Name the original weights with --features "
+            "NAME=FILE, or fit the model again."
+        )
+    return extractors
+
+
+def _reasons(explanation: Explanation, similar: list[list[str]]) -> dict[str, Sequence[Any]]:
+    return {
+        "uncertainty": explanation.uncertainty.tolist(),
+        "expert": np.add(explanation.experts[:, 0], 1).tolist(),
+        "expert_weight": explanation.weights[:, 0].tolist(),
+        **{f"similar_{rank}": own for rank, own in enumerate(zip(*similar, strict=False), start=1)},
+    }
