@@ -6,11 +6,47 @@ from typing import TYPE_CHECKING, Any
 from histoquorum._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from histoquorum.choices import Method as Method
+    from histoquorum.consensus.arrays import majority_vote as majority_vote
+    from histoquorum.consensus.arrays import rater_agreement as rater_agreement
+    from histoquorum.consensus.arrays import select_maps as select_maps
+    from histoquorum.consensus.arrays import simple as simple
+    from histoquorum.consensus.arrays import soft_labels as soft_labels
+    from histoquorum.consensus.arrays import staple as staple
+    from histoquorum.consensus.arrays import study_staple as study_staple
+    from histoquorum.consensus.contour_arrays import (
+        find_unclosed_contours as find_unclosed_contours,
+    )
+    from histoquorum.consensus.contour_arrays import repair_contours as repair_contours
+    from histoquorum.errors import BadFilesError as BadFilesError
     from histoquorum.errors import InputError as InputError
+    from histoquorum.io.read_study import read_study as read_study
+    from histoquorum.metrics.gleason import gleason_grade as gleason_grade
+    from histoquorum.workflows.audit import audit as audit
+    from histoquorum.workflows.demo import demo as demo
+    from histoquorum.workflows.fuse import fuse as fuse
+    from histoquorum.workflows.simulate import simulate as simulate
 
 # Names load on first use, so that importing the package and `--help` cost nothing.
 _EXPORTS = {
     "InputError": "errors",
+    "BadFilesError": "errors",
+    "Method": "choices",
+    "majority_vote": "consensus.arrays",
+    "staple": "consensus.arrays",
+    "study_staple": "consensus.arrays",
+    "simple": "consensus.arrays",
+    "soft_labels": "consensus.arrays",
+    "select_maps": "consensus.arrays",
+    "rater_agreement": "consensus.arrays",
+    "find_unclosed_contours": "consensus.contour_arrays",
+    "repair_contours": "consensus.contour_arrays",
+    "gleason_grade": "metrics.gleason",
+    "read_study": "io.read_study",
+    "audit": "workflows.audit",
+    "demo": "workflows.demo",
+    "fuse": "workflows.fuse",
+    "simulate": "workflows.simulate",
 }
 
 __all__ = list(_EXPORTS)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from histoquorum._version import __version__
+from histoquorum.cli import fusion
 from histoquorum.errors import InputError
 
 app = typer.Typer(
@@ -16,6 +17,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+
+
+app.add_typer(fusion.app)
 
 
 def _show_version(asked: bool) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from histoquorum.errors import InputError
 
@@ -44,7 +44,7 @@ def list_images(folder: Path) -> list[Path]:
 
 
 @contextmanager
-def open_image(path: Path) -> Iterator[Image.Image]:
+def open_image(path: Path) -> Iterator[ImageFile.ImageFile]:
     """Open a picture; a failure to read it, here or in the block, names the file."""
     too_large = InputError(f"{path} has more than {MAX_PIXELS:,} pixels, the limit. Cut it up.")
     try:

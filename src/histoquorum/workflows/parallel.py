@@ -1,6 +1,7 @@
 """Per-item work on all cores, with progress."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 from joblib import Parallel, cpu_count, delayed
@@ -48,3 +49,22 @@ def map_items(
         if progress:
             progress(stage, done, len(items))
         yield result
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The settings of `map_items`, for a command with several stages."""
+
+    workers: int | None = None
+    progress: Progress | None = None
+    processes: bool = False
+
+    def map(self, function: Callable[[T], R], items: Sequence[T], stage: str) -> Iterator[R]:
+        return map_items(
+            function,
+            items,
+            stage=stage,
+            progress=self.progress,
+            workers=self.workers,
+            processes=self.processes,
+        )

@@ -1,0 +1,133 @@
+"""The commands `demo`, `simulate`, `audit` and `fuse`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer
+
+import histoquorum as hq
+from histoquorum.choices import Method
+from histoquorum.cli import options as common
+from histoquorum.cli import study_options as reading
+from histoquorum.cli.console import progress_bars
+from histoquorum.metrics.gleason import MIN_PATTERN_SHARE
+
+app = Typer()
+
+
+@app.command()
+def demo(out: common.Out = Path("histoquorum-demo"), seed: common.Seed = 0) -> None:
+    """Simulate a small study and fuse it."""
+    print("Fusing a simulated study: its tissue and raters are not real.", flush=True)
+    with progress_bars() as progress:
+        result = hq.demo(out, seed=seed, progress=progress)
+    print(result)
+
+
+@app.command()
+def audit(
+    study: reading.StudyPath,
+    out: common.Out,
+    images: common.Images = None,
+    classes: reading.Classes = None,
+    ignore: reading.Ignore = None,
+    unclosed: reading.UnclosedPolicy = None,
+    repair: reading.Repair = False,
+    resize_masks: reading.ResizeMasks = False,
+    skip_bad: common.SkipBad = False,
+    min_pattern_share: reading.MinPatternShare = MIN_PATTERN_SHARE,
+    group: common.Group = None,
+    group_pattern: common.GroupPattern = None,
+    workers: common.Workers = None,
+) -> None:
+    """Find faulty annotations and measure agreement."""
+    with progress_bars() as progress:
+        result = hq.audit(
+            study,
+            out,
+            images=images,
+            classes=classes,
+            ignore=ignore or (),
+            unclosed=reading.unclosed_policy(unclosed, repair),
+            resize_masks=resize_masks,
+            skip_bad=skip_bad,
+            min_pattern_share=min_pattern_share,
+            group=group,
+            group_pattern=group_pattern,
+            workers=workers,
+            progress=progress,
+        )
+    print(result)
+
+
+@app.command()
+def fuse(
+    study: reading.StudyPath,
+    out: common.Out,
+    method: Annotated[
+        Method, Option(case_sensitive=False, help="How the masks are made.")
+    ] = Method.DSF,
+    images: common.Images = None,
+    classes: reading.Classes = None,
+    ignore: reading.Ignore = None,
+    unclosed: reading.UnclosedPolicy = None,
+    repair: reading.Repair = False,
+    resize_masks: reading.ResizeMasks = False,
+    skip_bad: common.SkipBad = False,
+    prefer: reading.Prefer = None,
+    reference: Annotated[
+        Method,
+        Option(case_sensitive=False, metavar="METHOD", help="The method behind grades and scores."),
+    ] = Method.STAPLE,
+    balance_weight: reading.BalanceWeight = 5.0,
+    min_pattern_share: reading.MinPatternShare = MIN_PATTERN_SHARE,
+    posteriors: Annotated[
+        bool, Option("--posteriors", help="Also write STAPLE's class probabilities.")
+    ] = False,
+    disagreement: Annotated[
+        bool, Option("--disagreement", help="Also write maps of where raters differ.")
+    ] = False,
+    group: common.Group = None,
+    group_pattern: common.GroupPattern = None,
+    seed: common.Seed = 0,
+    workers: common.Workers = None,
+) -> None:
+    """Audit a study and make one mask for each image."""
+    with progress_bars() as progress:
+        result = hq.fuse(
+            study,
+            out,
+            method=method,
+            images=images,
+            classes=classes,
+            ignore=ignore or (),
+            unclosed=reading.unclosed_policy(unclosed, repair),
+            resize_masks=resize_masks,
+            skip_bad=skip_bad,
+            prefer=prefer,
+            reference=reference,
+            balance_weight=balance_weight,
+            min_pattern_share=min_pattern_share,
+            posteriors=posteriors,
+            disagreement=disagreement,
+            group=group,
+            group_pattern=group_pattern,
+            seed=seed,
+            workers=workers,
+            progress=progress,
+        )
+    print(result)
+
+
+@app.command()
+def simulate(
+    out: common.Out,
+    cores: Annotated[int, Option(metavar="N", help="The number of cores.")] = 24,
+    size: Annotated[int, Option(metavar="PIXELS", help="The side of each core.")] = 512,
+    seed: common.Seed = 0,
+    workers: common.Workers = None,
+) -> None:
+    """Write a simulated Gleason-style study with a known truth."""
+    with progress_bars() as progress:
+        hq.simulate(out, cores=cores, size=size, seed=seed, workers=workers, progress=progress)
+    print(f"Wrote {cores} simulated cores to {out}.")

@@ -1,0 +1,183 @@
+"""Turning class scores into labels, with ties settled in a way that ignores the raters' order.
+
+A tie goes to the preferred rater's class, else to the class whose raters agree most with the
+others, else to the rarer class, else to the higher one.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from histoquorum.consensus.chunks import for_chunks, kernel, over_chunks
+from histoquorum.consensus.table import ABSTAIN, Labels, VoteTable
+
+# Standings are whole numbers, so that their sums are exact in any order.
+_FULL_AGREEMENT = 2**40
+_PREFERRED = 2**52
+_BATCH = 136
+
+
+@dataclass(frozen=True)
+class Support:
+    """The sums behind the tie rule. They add up over images."""
+
+    agreeing: NDArray[np.int64]  # per rater: (pixel, other rater) pairs with the same label
+    compared: NDArray[np.int64]  # per rater: all such pairs in which both voted
+    class_votes: NDArray[np.int64]
+
+    def __add__(self, other: "Support") -> "Support":
+        return Support(
+            self.agreeing + other.agreeing,
+            self.compared + other.compared,
+            self.class_votes + other.class_votes,
+        )
+
+
+@dataclass(frozen=True)
+class TieRule:
+    standing: NDArray[np.int64]  # per rater of the study; higher wins
+    rarest_first: NDArray[np.int64]  # the classes
+
+    @classmethod
+    def from_support(cls, support: Support, prefer: int | None = None) -> "TieRule":
+        agreement = support.agreeing / np.maximum(support.compared, 1)
+        standing = np.rint(agreement * _FULL_AGREEMENT).astype(np.int64)
+        if prefer is not None:
+            standing[prefer] += _PREFERRED
+        classes = np.arange(len(support.class_votes))
+        return cls(standing, np.lexsort((-classes, support.class_votes)))
+
+    @classmethod
+    def neutral(cls, table: VoteTable) -> "TieRule":
+        """A rule for callers that discard the tied rows anyway."""
+        return cls(np.zeros(table.raters.max() + 1, np.int64), np.arange(table.n_classes))
+
+
+@dataclass(frozen=True)
+class Decision:
+    labels: Labels
+    tied: NDArray[np.bool_]  # the rows that the tie rule settled
+
+    @property
+    def untied_labels(self) -> Labels:
+        return np.where(self.tied, np.uint8(ABSTAIN), self.labels)
+
+
+def measure_support(table: VoteTable, n_raters: int) -> Support:
+    """One image's support, laid out for a study of `n_raters`."""
+    parts = list(
+        over_chunks(
+            lambda a, b: _support(table.votes, table.counts, table.tally(a, b), a), table.n_rows
+        )
+    )
+    agreeing, compared = np.zeros((2, n_raters), np.int64)
+    agreeing[table.raters], compared[table.raters], class_votes = map(sum, zip(*parts, strict=True))
+    return Support(agreeing, compared, np.asarray(class_votes))
+
+
+def decide(table: VoteTable, scores: Callable[[int, int], NDArray[Any]], rule: TieRule) -> Decision:
+    """Label each row with its best class, or ABSTAIN where every score is zero.
+
+    `scores(start, stop)` gives the (classes, rows) scores of a range of rows.
+    """
+    labels = np.empty(table.n_rows, np.uint8)
+    tied = np.empty(table.n_rows, np.bool_)
+    standing = rule.standing[table.raters]
+    for_chunks(
+        lambda a, b: _decide(
+            scores(a, b), table.votes, a, standing, rule.rarest_first, labels[a:b], tied[a:b]
+        ),
+        table.n_rows,
+    )
+    return Decision(labels, tied)
+
+
+@kernel
+def _support(
+    votes: NDArray[np.uint8], counts: NDArray[np.int64], tally: NDArray[np.uint16], start: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
+    n_classes, size = tally.shape
+    pixels = counts[start : start + size]
+    agreeing, compared = np.zeros(len(votes), np.int64), np.zeros(len(votes), np.int64)
+    class_votes = np.zeros(n_classes, np.int64)
+    voters = np.zeros(size, np.uint16)
+    for k in range(n_classes):
+        count, total = tally[k], 0
+        for i in range(size):
+            voters[i] += count[i]
+            total += count[i] * pixels[i]
+        class_votes[k] = total
+    allies = np.empty(size, np.uint16)
+    for rater in range(len(votes)):
+        column = votes[rater, start : start + size]
+        allies[:] = 0
+        for k in range(n_classes):
+            count, label = tally[k], np.uint8(k)
+            for i in range(size):
+                allies[i] |= count[i] * (column[i] == label)
+        same, both = 0, 0
+        for i in range(size):
+            weight = pixels[i] * (allies[i] > 0)
+            same += weight * (np.int64(allies[i]) - 1)
+            both += weight * (np.int64(voters[i]) - 1)
+        agreeing[rater], compared[rater] = same, both
+    return agreeing, compared, class_votes
+
+
+@kernel
+def _decide(
+    scores: NDArray[Any],
+    votes: NDArray[np.uint8],
+    start: int,
+    standing: NDArray[np.int64],
+    rarest_first: NDArray[np.int64],
+    labels: Labels,
+    tied: NDArray[np.bool_],
+) -> None:
+    n_classes, size = scores.shape
+    top = np.zeros(size, scores.dtype)
+    for k in range(n_classes):
+        score = scores[k]
+        for i in range(size):
+            top[i] = max(top[i], score[i])
+    leaders = np.zeros(size, np.uint8)
+    labels[:] = 0
+    for k in range(n_classes):
+        score = scores[k]
+        for i in range(size):
+            leads = np.uint8(score[i] == top[i])
+            leaders[i] += leads
+            labels[i] |= leads * np.uint8(k)  # right wherever one class leads alone
+    ties = np.empty(size, np.uint32)
+    n_ties = 0
+    for i in range(size):
+        tied[i] = (leaders[i] > 1) & (top[i] > 0)
+        labels[i] = labels[i] if top[i] > 0 else ABSTAIN
+    for i in range(size):
+        ties[n_ties] = i
+        n_ties += tied[i]
+
+    # A batch of ties at a time keeps their backing in the fastest cache.
+    backing = np.empty((n_classes + 1, _BATCH), np.int64)
+    best, winners = np.empty(_BATCH, np.int64), np.empty(_BATCH, np.int64)
+    spare = np.uint8(n_classes)  # where abstentions go
+    for first in range(0, n_ties, _BATCH):
+        batch = ties[first : min(first + _BATCH, n_ties)]
+        backing.fill(1)
+        best.fill(0)
+        for rater in range(len(votes)):
+            column, weight = votes[rater, start : start + size], standing[rater]
+            for j in range(len(batch)):
+                backing[min(column[batch[j]], spare), j] += weight
+        for k in rarest_first:
+            score, claims = scores[k], backing[k]
+            for j in range(len(batch)):
+                claims[j] *= score[batch[j]] == top[batch[j]]
+            for j in range(len(batch)):
+                winners[j] = k if claims[j] > best[j] else winners[j]
+                best[j] = max(best[j], claims[j])
+        for j in range(len(batch)):
+            labels[batch[j]] = winners[j]

@@ -1,0 +1,67 @@
+"""Writing label maps and probability planes.
+
+Both deflate with ISA-L, which on label maps is about ten times as fast as the PNG and TIFF
+encoders; with those, writing would take longer than reading and fusing a study.
+"""
+
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from isal import isal_zlib
+from numpy.typing import NDArray
+
+from histoquorum.io.classes import Colour
+
+_BAND_ROWS = 64
+
+
+def write_png(
+    path: Path, pixels: NDArray[Any], palette: Mapping[int, Colour] | None = None
+) -> None:
+    """Write 8-bit values as palette indices or grey, and 16-bit values as grey."""
+    height, width = pixels.shape
+    depth = 8 * pixels.itemsize
+    indexed = palette is not None and depth == 8
+    chunks = [(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, 3 * indexed, 0, 0, 0))]
+    if palette is not None and indexed:
+        chunks.append((b"PLTE", b"".join(bytes(palette.get(i, (0, 0, 0))) for i in range(256))))
+
+    deflate, parts = isal_zlib.compressobj(1), []
+    band = np.zeros((_BAND_ROWS, 1 + width * pixels.itemsize), np.uint8)  # byte 0: no filter
+    for top in range(0, height, _BAND_ROWS):
+        rows = np.ascontiguousarray(pixels[top : top + _BAND_ROWS], f">u{pixels.itemsize}")
+        band[: len(rows), 1:] = rows.view(np.uint8)
+        parts.append(deflate.compress(band[: len(rows)].data))
+    chunks += [(b"IDAT", b"".join([*parts, deflate.flush()])), (b"IEND", b"")]
+
+    with path.open("wb") as file:
+        file.write(b"\x89PNG\r\n\x1a\n")
+        for kind, data in chunks:
+            check = isal_zlib.crc32(kind + data)
+            file.write(struct.pack(">I", len(data)) + kind + data + struct.pack(">I", check))
+
+
+def write_planes(
+    path: Path, planes: Iterable[NDArray[np.float32]], shape: Sequence[int], values: Sequence[int]
+) -> None:
+    """Write a float32 TIFF with one page for each class value, holding one page at a time."""
+    import tifffile
+
+    strips = (
+        isal_zlib.compress(plane[top : top + _BAND_ROWS].data, 1)
+        for plane in planes
+        for top in range(0, len(plane), _BAND_ROWS)
+    )
+    tifffile.imwrite(
+        path,
+        strips,
+        shape=(len(values), *shape),
+        dtype=np.float32,
+        photometric="minisblack",
+        compression="zlib",
+        rowsperstrip=_BAND_ROWS,
+        metadata={"axes": "CYX", "class_values": list(values)},
+    )

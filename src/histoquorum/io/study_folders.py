@@ -1,0 +1,76 @@
+"""Studies laid out as folders."""
+
+import re
+from pathlib import Path
+
+from histoquorum.errors import InputError
+from histoquorum.io.images import IMAGE_SUFFIXES, is_litter, list_images
+from histoquorum.io.pairing import pair_files
+from histoquorum.io.study import Case, Study
+
+SHARES_SUFFIX = ".shares.tif"  # class shares, which `fuse` writes beside its masks
+_GLEASON_MAPS = r"maps\d+_t"
+_GLEASON_IMAGES = r"train[ _-]?imgs"
+_GLEASON_SUFFIX = re.compile(r"_classimg_nonconvex$", re.IGNORECASE)
+
+
+def read_folder_study(root: Path, images: Path | None) -> Study:
+    gleason = _subfolders(root, _GLEASON_MAPS)
+    own_images = _subfolders(root, _GLEASON_IMAGES if gleason else "images")
+    if gleason and not own_images:
+        own_images = [f for sub in _subfolders(root) for f in _subfolders(sub, _GLEASON_IMAGES)]
+    images = images or next(iter(own_images), None)
+    holder = root if gleason else next(iter(_subfolders(root, "masks")), root)
+    not_raters = {folder.resolve() for folder in [*own_images, *([images] if images else [])]}
+
+    masks = {
+        folder.name: files
+        for folder in gleason or _subfolders(holder)
+        if folder.resolve() not in not_raters and (files := _mask_files(list_images(folder)))
+    }
+    loose = [] if holder.resolve() in not_raters else _mask_files(sorted(holder.iterdir()))
+    if not masks and not loose:
+        raise InputError(
+            f"{root} holds no masks. Expected masks/<rater>/ folders, a flat masks/ folder, "
+            "a folder for each rater, or a table with the columns image, rater and mask."
+        )
+    if not masks:
+        masks, loose = {holder.resolve().name: loose}, []
+
+    cases = [
+        Case(
+            pair.name if pair.image else _GLEASON_SUFFIX.sub("", pair.name), pair.image, pair.masks
+        )
+        for pair in pair_files(_image_files(images, masks) if images else [], masks)
+    ]
+    inputs = [root, *([images] if images else [])]
+    # Rater folders may be links to other places.
+    inputs += sorted({path.parent for files in masks.values() for path in files})
+    return Study(root, cases, inputs, bool(gleason), loose)
+
+
+def _subfolders(folder: Path, pattern: str = ".*") -> list[Path]:
+    return sorted(
+        path
+        for path in folder.iterdir()
+        if path.is_dir() and not is_litter(path.name) and re.fullmatch(pattern, path.name, re.I)
+    )
+
+
+def _mask_files(paths: list[Path]) -> list[Path]:
+    return [
+        path
+        for path in paths
+        if path.suffix.lower() in IMAGE_SUFFIXES
+        and not is_litter(path.name)
+        and not path.name.endswith(SHARES_SUFFIX)
+    ]
+
+
+def _image_files(folder: Path, masks: dict[str, list[Path]]) -> list[Path]:
+    """The pictures in `folder`, less the masks if those lie inside it."""
+    taken = {path.parent.resolve() for files in masks.values() for path in files}
+    found = [path for path in list_images(folder) if path.parent.resolve() not in taken]
+    if not found and folder.name.casefold() != "images":
+        raise InputError(f"{folder} holds no images apart from masks. Check --images.")
+    return found

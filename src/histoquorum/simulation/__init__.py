@@ -1,0 +1,1 @@
+"""Simulated Gleason-style studies with a known truth. Arrays only: nothing here is tissue."""

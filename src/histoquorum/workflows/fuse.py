@@ -1,0 +1,126 @@
+"""`fuse`: audit a study and make one mask for each image."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from histoquorum.choices import Method
+from histoquorum.consensus.selection import BALANCE_WEIGHT
+from histoquorum.consensus.staple import MAX_ITERATIONS
+from histoquorum.io.output import output_folder
+from histoquorum.io.read_study import read_study
+from histoquorum.metrics.gleason import MIN_PATTERN_SHARE
+from histoquorum.workflows.findings import Finding, Kind
+from histoquorum.workflows.fuse_case import FusedCase, Products, fuse_case
+from histoquorum.workflows.fusion import find_rater, plan_fusion
+from histoquorum.workflows.fusion_tables import add_fusion_rows, fusion_metrics, promotions
+from histoquorum.workflows.galleries import draw_galleries
+from histoquorum.workflows.parallel import Progress
+from histoquorum.workflows.study_report import summarise, write_study_report
+from histoquorum.workflows.study_tables import (
+    Grader,
+    StudyResult,
+    run_record,
+    study_rows,
+    without_nan,
+)
+from histoquorum.workflows.survey import Reading, pool_for, survey_study
+
+_ALWAYS_COMPARED = (Method.VOTE, Method.STAPLE, Method.SSF, Method.DSF)
+
+
+def fuse(
+    study: str | Path,
+    out: str | Path,
+    *,
+    method: str = Method.DSF,
+    images: str | Path | None = None,
+    classes: str | Path | None = None,
+    ignore: int | Iterable[int] = (),
+    group: str | None = None,
+    group_pattern: str | None = None,
+    unclosed: str | None = None,
+    resize_masks: bool = False,
+    skip_bad: bool = False,
+    prefer: str | None = None,
+    reference: str = Method.STAPLE,
+    balance_weight: float = BALANCE_WEIGHT,
+    min_pattern_share: float = MIN_PATTERN_SHARE,
+    posteriors: bool = False,
+    disagreement: bool = False,
+    seed: int = 0,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> StudyResult:
+    """Audit a study and write one mask for each image, tables and a report to `out`.
+
+    `method` makes the masks, while grades and headline scores come from `reference`.
+    `unclosed` is "keep", "drop" or "repair"; by default only a Gleason study drops such maps.
+    `progress(stage, done, total)` is called as the work goes on.
+    """
+    settings = {name: value for name, value in locals().items() if name != "progress"}
+    method, reference = Method(method), Method(reference)
+    compared = list(dict.fromkeys([*_ALWAYS_COMPARED, reference, method]))
+    listed = read_study(study, images=images, group=group, group_pattern=group_pattern)
+    find_rater(listed.raters, prefer)  # fail before the work, not after it
+    reading = Reading.from_options(
+        listed,
+        classes=classes,
+        ignore=ignore,
+        unclosed=unclosed,
+        resize_masks=resize_masks,
+        skip_bad=skip_bad,
+    )
+    grader = Grader(min_pattern_share)
+    pool = pool_for(listed, workers, progress)
+    with output_folder(
+        Path(out), command="fuse", inputs=reading.inputs, supersedes=["audit"]
+    ) as stage:
+        survey = survey_study(listed, reading, stage.scratch, pool)
+        plans, balance = plan_fusion(
+            survey.cases,
+            compared,
+            prefer=find_rater(survey.raters, prefer),
+            balance_weight=balance_weight,
+            seed=seed,
+        )
+        products = Products(
+            stage.path, survey.classes, method, reference, compared, posteriors, disagreement
+        )
+        fused = []
+        confusions = np.zeros_like(survey.agreement.confusion_with_others, np.int64)
+        for each, matrices in pool.map(partial(fuse_case, products=products), plans, "Fusing"):
+            fused.append(each)
+            confusions[each.plan.case.usable_raters] += matrices
+
+        rows = study_rows(survey, grader, _convergence_findings(fused, {method, reference}))
+        add_fusion_rows(rows, survey, fused, confusions, products, grader)
+        metrics = without_nan(fusion_metrics(survey, rows, fused, confusions, products, balance))
+        summary = summarise(survey, metrics, rows)
+        result = StudyResult(Path(out), survey.classes, metrics, summary, rows)
+        result.write(stage.path)
+
+        selector = method if method.selects else Method.DSF
+        pictured = [each for each in compared if each is method or each is not Method.SSF]
+        write_study_report(
+            stage.path / "report.html",
+            survey,
+            result,
+            galleries=draw_galleries(survey, pool, plans, pictured, selector),
+            min_pattern_share=min_pattern_share,
+            compared=compared,
+            selector=selector,
+            promotions=promotions(survey, plans, selector),
+        )
+        stage.record = run_record(survey, settings, seed)
+    return result
+
+
+def _convergence_findings(fused: Sequence[FusedCase], used: set[Method]) -> list[Finding]:
+    unsettled = [f.plan.case.case.name for f in fused if Method.STAPLE in used and not f.converged]
+    if (fit := fused[0].plan.study_fit) and not fit.converged:
+        unsettled.append("")
+    message = f"STAPLE was still changing after {MAX_ITERATIONS:,} rounds; the last one is used."
+    return [Finding(image, "", Kind.NOT_CONVERGED, message) for image in unsettled]

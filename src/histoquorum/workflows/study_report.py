@@ -1,0 +1,121 @@
+"""The summary and report.html of `audit` and `fuse`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from histoquorum.choices import Method
+from histoquorum.consensus.table import ABSTAIN
+from histoquorum.io.classes import IGNORED_COLOUR, hex_colour
+from histoquorum.metrics.confusion import dice, mean_defined, ratio
+from histoquorum.report.pages import write_page
+from histoquorum.workflows.findings import counted
+from histoquorum.workflows.study_tables import Row, StudyResult
+from histoquorum.workflows.survey import Survey
+
+_MAX_RATERS_SHOWN = 40
+
+
+def summarise(survey: Survey, metrics: dict[str, Any], rows: dict[str, list[Row]]) -> list[str]:
+    """The main points, for the terminal and the top of the report."""
+    classes = survey.classes
+    mapping = [
+        (str(each.value) if each.name == str(each.value) else f"{each.value} = {each.name}")
+        + (f" (with {', '.join(map(str, each.merged))})" if each.merged else "")
+        for each in classes.classes
+    ]
+    ignored = f"; ignored: {', '.join(map(str, classes.ignore))}" if classes.ignore else ""
+    lines = [
+        f"{counted(metrics['images'], 'image')} with {counted(metrics['maps'], 'map')} "
+        f"by {counted(len(survey.raters), 'rater')}.",
+        f"Classes: {', '.join(mapping)}{ignored}.",
+    ]
+    if metrics["agreement"] is None:
+        lines.append("No image has two usable maps, so there is no agreement to measure.")
+    else:
+        kappa = metrics["fleiss_kappa"]
+        lines.append(
+            f"Two raters give a pixel the same class {metrics['agreement']:.1%} of the time"
+            + ("." if kappa is None else f"; Fleiss' kappa is {kappa:.2f}.")
+        )
+    if metrics["maps_left_out"]:
+        worst = max(rows["raters"], key=lambda row: row["left_out"])
+        lines.append(
+            f"Left out for unclosed contours: {counted(metrics['maps_left_out'], 'map')}, "
+            f"among them {worst['left_out']} of the {worst['maps']} by {worst['rater']}."
+        )
+    if "balance" in metrics:
+        lines += _balance_lines(metrics)
+    found = ", ".join(f"{count:,} {kind}" for kind, count in metrics["findings"].items())
+    lines.append(f"Findings: {found or 'none'}.")
+    # These change what a user should do next, so they are spelled out.
+    return lines + [r["message"] for r in rows["findings"] if r["kind"] == "likely-ignore-value"]
+
+
+def _balance_lines(metrics: dict[str, Any]) -> list[str]:
+    method, balance = Method(metrics["method"]), metrics["balance"]
+    kind = "training labels, one rater's map for each image" if method.selects else "a consensus"
+    lines = [f"The masks are {kind}, by {method.label}."]
+    if metrics["tied_share"]:
+        lines[0] += f" The vote is tied on {metrics['tied_share']:.1%} of the pixels."
+    counts = balance["usable_maps"]["counts"]
+    if len(drawn := [name for name in counts if counts[name]]) > 1:
+        rarest = min(drawn, key=counts.get)
+        shown = dict.fromkeys([Method.VOTE, Method.STAPLE, method])
+        reached = ", ".join(f"{balance[m]['counts'][rarest]} by {m.label}" for m in shown)
+        lines.append(
+            f"Images with a large area of the rarest class ({rarest}): {reached}, "
+            f"of {balance['reachable'][rarest]} possible."
+        )
+    return lines
+
+
+def write_study_report(path: Path, survey: Survey, result: StudyResult, **content: Any) -> None:
+    classes, agreement, rows = survey.classes, survey.agreement, result.rows
+    busiest = sorted(range(len(survey.raters)), key=lambda r: -rows["raters"][r]["maps"])
+    shown = sorted(busiest[:_MAX_RATERS_SHOWN])
+    pair_dice = np.full((len(survey.raters),) * 2, np.nan)
+    for (a, b), matrix in agreement.pairs.items():
+        pair_dice[a, b] = pair_dice[b, a] = mean_defined(dice(matrix))
+    confusions = agreement.confusion_with_others[shown]
+    legend = [
+        {
+            "name": each.name,
+            "value": each.value,
+            "colour": hex_colour(each.colour),
+            "sources": survey.sources.get(index, []),
+            "background": each.background,
+        }
+        for index, each in enumerate(classes.classes)
+    ]
+    grades: dict[str, Counter[int]] = {}
+    if classes.graded:
+        for row in (row for row in rows["maps"] if row["status"] != "left out"):
+            grades.setdefault(row["rater"], Counter())[row["grade_group"]] += 1
+        grades = dict(sorted(grades.items()))
+        for row in rows.get("consensus", []):
+            label = f"{Method(row['method']).label} (fused)"
+            grades.setdefault(label, Counter())[row["grade_group"]] += 1
+    write_page(
+        path,
+        "study.html",
+        study=survey.study.path.resolve().name,
+        result=result,
+        metrics=result.metrics,
+        rows=rows,
+        legend=legend,
+        ignored={
+            "sources": survey.sources.get(ABSTAIN, []),
+            "value": classes.abstain_value,
+            "colour": hex_colour(IGNORED_COLOUR),
+        },
+        raters=[survey.raters[r] for r in shown],
+        kappa=agreement.kappa[np.ix_(shown, shown)],
+        dice=pair_dice[np.ix_(shown, shown)],
+        confusions=ratio(confusions, confusions.sum(axis=2, keepdims=True)),
+        grades=grades,
+        Method=Method,
+        **content,
+    )

@@ -1,0 +1,188 @@
+"""Reading and auditing a whole study: the start of every command that takes one."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from histoquorum.choices import Unclosed
+from histoquorum.consensus.agreement import Agreement
+from histoquorum.errors import BadFilesError, InputError
+from histoquorum.io.classes import GLEASON, MAX_VALUE, ClassSet, load_classes
+from histoquorum.io.images import open_image
+from histoquorum.io.legend import Legend, MapInks, build_legend
+from histoquorum.io.study import Study
+from histoquorum.workflows.examine import AuditedCase, Rules, examine_case
+from histoquorum.workflows.findings import Finding, Kind, counted
+from histoquorum.workflows.parallel import Pool, Progress
+from histoquorum.workflows.scan import Scan, scan_case
+
+# The PNG decoder holds the GIL, so past this many pixels processes repay their start.
+_PIXELS_FOR_PROCESSES = 3 * 10**9
+_OUTLIER_FRACTION = 0.6  # of the other raters' kappa with each other
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a study's masks."""
+
+    classes: ClassSet | None  # None keeps the values that the study has
+    ignore: tuple[int, ...]
+    unclosed: Unclosed
+    resize_masks: bool
+    tolerated: frozenset[Kind]  # the kinds of unusable file that do not stop the run
+    inputs: list[Path]  # all that is read, the study included
+
+    @classmethod
+    def from_options(
+        cls,
+        study: Study,
+        *,
+        classes: str | Path | None,
+        ignore: int | Iterable[int],
+        unclosed: str | None,
+        resize_masks: bool,
+        skip_bad: bool,
+        tolerated: Iterable[Kind] = (),
+    ) -> "Reading":
+        declared = load_classes(classes) if classes else GLEASON if study.gleason_layout else None
+        values = tuple(map(int, ignore if isinstance(ignore, Iterable) else [ignore]))
+        if not all(0 <= value <= MAX_VALUE for value in values):
+            raise InputError(f"--ignore takes mask values, from 0 to {MAX_VALUE}.")
+        gleason = study.gleason_layout or bool(declared and declared.graded)
+        policy = Unclosed(unclosed or (Unclosed.DROP if gleason else Unclosed.KEEP))
+        skipped = [Kind.UNREADABLE, Kind.SIZE_MISMATCH] if skip_bad else tolerated
+        files = [Path(classes)] if classes and declared is not GLEASON else []
+        return cls(declared, values, policy, resize_masks, frozenset(skipped), study.inputs + files)
+
+
+@dataclass(frozen=True)
+class Survey:
+    study: Study
+    raters: list[str]
+    classes: ClassSet
+    sources: dict[int, list[str]]  # per class index, or ABSTAIN: how the files saved it
+    unclosed: Unclosed
+    cases: list[AuditedCase]
+    agreement: Agreement  # of the usable maps
+    findings: list[Finding]
+
+
+def pool_for(study: Study, workers: int | None, progress: Progress | None) -> Pool:
+    """Threads for a small study and processes for a large one, judged by its first mask."""
+    masks = [path for case in study.cases for path in case.masks.values()]
+    pixels = 0
+    with suppress(InputError), open_image(masks[0]) as image:
+        pixels = image.width * image.height * len(image.getbands()) * len(masks)
+    return Pool(workers, progress, processes=pixels > _PIXELS_FOR_PROCESSES)
+
+
+def survey_study(study: Study, reading: Reading, scratch: Path, pool: Pool) -> Survey:
+    jobs = [(case, scratch / str(i)) for i, case in enumerate(study.cases) if case.masks]
+    scans = list(pool.map(partial(scan_case, resize=reading.resize_masks), jobs, "Reading masks"))
+    findings = [finding for scan in scans for finding in scan.findings]
+    maps = [found for scan in scans for found in scan.maps]
+    try:
+        legend = build_legend(maps, reading.classes, reading.ignore) if maps else None
+    except InputError:
+        _refuse_bad_files(findings, reading)  # they may well be the cause
+        raise
+    findings += _value_findings(maps, legend) if legend else []
+    _refuse_bad_files(findings, reading)
+    if legend is None or len(legend.problems) == len(maps):
+        raise InputError("No mask can be used:" + "".join(f"\n  {f.message}" for f in findings))
+
+    raters = sorted({found.rater for i, found in enumerate(maps) if i not in legend.problems})
+    rules = Rules(legend.classes, raters, reading.unclosed)
+    cases, agreement = [], Agreement(len(raters), len(legend.classes.classes))
+    examine = partial(examine_case, rules=rules)
+    for case, own, found in pool.map(examine, _with_classes(scans, legend), "Auditing"):
+        cases.append(case)
+        agreement.add(own)
+        findings += found
+    findings += _pairing_findings(study) + _study_findings(cases, agreement, rules)
+    return Survey(
+        study, raters, legend.classes, legend.sources, reading.unclosed, cases, agreement, findings
+    )
+
+
+def _refuse_bad_files(findings: Sequence[Finding], reading: Reading) -> None:
+    fatal = {Kind.UNREADABLE, Kind.SIZE_MISMATCH}
+    if any(finding.kind in fatal - reading.tolerated for finding in findings):
+        raise BadFilesError([finding.message for finding in findings if finding.kind in fatal])
+
+
+def _with_classes(scans: list[Scan], legend: Legend) -> list[tuple[Scan, dict[int, list[int]]]]:
+    jobs, first = [], 0
+    for scan in scans:
+        usable = (i for i in range(len(scan.maps)) if first + i not in legend.problems)
+        if classes_of := {i: legend.indices[first + i] for i in usable}:
+            jobs.append((scan, classes_of))
+        first += len(scan.maps)
+    return jobs
+
+
+def _value_findings(maps: list[MapInks], legend: Legend) -> list[Finding]:
+    findings = []
+    for position, (found, strays) in enumerate(zip(maps, legend.strays, strict=True)):
+        if problem := legend.problems.get(position):
+            findings.append(Finding(found.image, found.rater, Kind.UNREADABLE, problem))
+        elif strays:
+            listed = ", ".join(map(found.describe, strays[:5])) + "…" * (len(strays) > 5)
+            pixels = counted(sum(ink.pixels for ink in strays), "pixel")
+            message = f"The map has {pixels} of no class ({listed}), which cast no vote."
+            findings.append(Finding(found.image, found.rater, Kind.STRAY_VALUE, message))
+    return findings
+
+
+def _pairing_findings(study: Study) -> list[Finding]:
+    has_images = any(case.image for case in study.cases)
+    findings = []
+    for case in study.cases:
+        if not case.masks:
+            findings.append(Finding(case.name, "", Kind.NO_MASK, "No rater has a mask for it."))
+        elif has_images and not case.image:
+            message = f"No image pairs with the masks by {', '.join(sorted(case.masks))}."
+            findings.append(Finding(case.name, "", Kind.NO_IMAGE, message))
+    for path in study.unused:
+        message = f"{path} lies outside the raters' folders and is not used."
+        findings.append(Finding("", "", Kind.UNUSED_FILE, message))
+    return findings
+
+
+def _study_findings(cases: list[AuditedCase], agreement: Agreement, rules: Rules) -> list[Finding]:
+    classes, findings = rules.classes.classes, []
+    for k in agreement.identical_classes():
+        if not classes[k].background:
+            message = (
+                f"All raters draw the value {classes[k].value} identically. If it marks what lies "
+                f"outside the annotated region, pass --ignore {classes[k].value}."
+            )
+            findings.append(Finding("", "", Kind.LIKELY_IGNORE, message))
+    for rater, (best, usual) in agreement.outliers(_OUTLIER_FRACTION).items():
+        message = (
+            f"Their best kappa with anyone is {best:.2f}; among the others it is {usual:.2f}. "
+            "Check that they use the same values for the same classes."
+        )
+        findings.append(Finding("", rules.raters[rater], Kind.OUTLIER_RATER, message))
+    for first, second in sorted(agreement.twins()):
+        message = (
+            f"Their maps equal those of {rules.raters[first]} on every pixel. "
+            "If one folder is a copy, remove it: it votes twice."
+        )
+        findings.append(Finding("", rules.raters[second], Kind.DUPLICATE_RATER, message))
+    before, after = images_with_class(cases, usable=False), images_with_class(cases, usable=True)
+    for each, had, has in zip(classes, before, after, strict=True):
+        if has < had:
+            message = f"Leaving maps out takes the images with {each.name} from {had} to {has}."
+            findings.append(Finding("", "", Kind.CLASS_LOSS, message))
+    return findings
+
+
+def images_with_class(cases: Sequence[AuditedCase], *, usable: bool) -> list[int]:
+    """Per class, the images in which some map has it: any map, or only a usable one."""
+    areas = [np.sum([m.areas for m in case.maps if m.usable or not usable], 0) for case in cases]
+    return np.count_nonzero(areas, axis=0).tolist()
