@@ -5,47 +5,49 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import expit, log_softmax
+from scipy.special import expit, log_softmax, softmax
 
 from histoquorum.experts.arrays import Floats
 
-# Both forms are pulled gently to this slope, which keeps them finite when no held-out row is
+# Parameters are pulled gently to usual values, which keeps them finite when no held-out row is
 # wrong and gives an answer when there is no held-out row at all.
-_USUAL_SLOPE = 5.0
-_PULL = 0.05
-_SLOPE_BOUNDS = (0.05, 60.0)
-_BALANCE_BOUNDS = (0.0, 0.5)
+_USUAL_SOFTMAX, _SOFTMAX_PULL = np.array([5.0, 1.5, 0.0]), np.array([0.05, 0.5, 1.0])
+_SOFTMAX_BOUNDS = [(0.05, 30.0), (0.05, 4.0), (0.0, 0.5)]
+_USUAL_SIGMOID, _SIGMOID_PULL = np.array([5.0, 0.0]), np.array([0.05, 0.5])
+_SIGMOID_BOUNDS = [(0.05, 60.0), (None, None)]
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """Logits are slopes × scores + intercepts: a softmax over classes, or a sigmoid per label."""
+    """For classes, softmax(heights × tanh(slopes × scores)); for labels, Platt's sigmoid.
+
+    The tanh is there because a score of 1 is little more evidence than one of 0.7.
+    """
 
     slopes: Floats
-    intercepts: Floats
+    heights: Floats
     exclusive: bool
 
     def probabilities(self, scores: Floats) -> Floats:
-        logits = scores * self.slopes + self.intercepts
-        return (
-            np.exp(log_softmax(logits, axis=1))
-            if self.exclusive
-            else expit(np.clip(logits, -30, 30))
-        )
+        if self.exclusive:
+            return softmax(self.heights * np.tanh(self.slopes * scores), axis=1)
+        return expit(np.clip(self.heights + self.slopes * scores, -30, 30))
 
 
 def softmax_loss(
     parameters: Floats, scores: Floats, codes: NDArray[np.bool_], rarity: Floats
 ) -> tuple[float, Floats]:
-    """Penalised log loss of softmax(slope × scores × e^(balance × rarity)), and its gradient."""
-    slope, balance = parameters
+    """Penalised log loss of height × tanh(slope × scores × e^(balance × rarity)); its gradient."""
+    height, slope, balance = parameters
     raised = scores * np.exp(balance * rarity)
-    log_p = log_softmax(slope * raised, axis=1)
-    pushes = (np.exp(log_p) - codes) * raised
-    offset = slope - _USUAL_SLOPE
-    loss = -log_p[codes].sum() + _PULL * offset**2 + balance**2
-    gradient = pushes.sum() + 2 * _PULL * offset, slope * (pushes * rarity).sum() + 2 * balance
-    return float(loss), np.array(gradient)
+    bent = np.tanh(slope * raised)
+    log_p = log_softmax(height * bent, axis=1)
+    pushes = np.exp(log_p) - codes
+    inner = pushes * height * (1 - bent**2) * raised
+    gradient = np.array([(pushes * bent).sum(), inner.sum(), slope * (inner * rarity).sum()])
+    offset = parameters - _USUAL_SOFTMAX
+    loss = -log_p[codes].sum() + _SOFTMAX_PULL @ offset**2
+    return float(loss), gradient + 2 * _SOFTMAX_PULL * offset
 
 
 def sigmoid_loss(
@@ -55,10 +57,11 @@ def sigmoid_loss(
     slope, shift = parameters
     logits = slope * (scores - 0.5) + shift
     pushes = expit(logits) - codes
-    offset = np.array([slope - _USUAL_SLOPE, shift])
-    pull = np.array([_PULL, 10 * _PULL])
-    loss = (np.logaddexp(0, logits) - codes * logits).sum() + pull @ offset**2
-    return float(loss), np.array([pushes @ (scores - 0.5), pushes.sum()]) + 2 * pull * offset
+    offset = parameters - _USUAL_SIGMOID
+    loss = (np.logaddexp(0, logits) - codes * logits).sum() + _SIGMOID_PULL @ offset**2
+    return float(loss), np.array(
+        [pushes @ (scores - 0.5), pushes.sum()]
+    ) + 2 * _SIGMOID_PULL * offset
 
 
 def fit_softmax(
@@ -76,15 +79,16 @@ def fit_softmax(
 
     best = minimize(
         softmax_loss,
-        [_USUAL_SLOPE, 0],
+        _USUAL_SOFTMAX,
         args=(scores, codes, rarity(shares_seen)),
         jac=True,
         method="L-BFGS-B",
-        bounds=[_SLOPE_BOUNDS, _BALANCE_BOUNDS],
+        bounds=_SOFTMAX_BOUNDS,
         options={"ftol": 1e-6},
     )
-    slopes = best.x[0] * np.exp(best.x[1] * rarity(shares))
-    return Calibration(slopes, np.zeros(len(shares)), exclusive=True), best.fun
+    height, slope, balance = best.x
+    slopes = slope * np.exp(balance * rarity(shares))
+    return Calibration(slopes, np.full(len(shares), height), exclusive=True), best.fun
 
 
 def fit_sigmoids(scores: Floats, codes: NDArray[np.bool_]) -> tuple[Calibration, float]:
@@ -92,11 +96,11 @@ def fit_sigmoids(scores: Floats, codes: NDArray[np.bool_]) -> tuple[Calibration,
     fits = [
         minimize(
             sigmoid_loss,
-            [_USUAL_SLOPE, 0],
+            _USUAL_SIGMOID,
             args=columns,
             jac=True,
             method="L-BFGS-B",
-            bounds=[_SLOPE_BOUNDS, (None, None)],
+            bounds=_SIGMOID_BOUNDS,
         )
         for columns in zip(scores.T, codes.T, strict=True)
     ]

@@ -19,7 +19,7 @@ from histoquorum.experts.training import Settings, Trainer
 from histoquorum.experts.weighting import Opinions
 
 PAPER_EXPERTS = 5
-_ROWS_PER_EXPERT = 600
+_ROWS_PER_EXPERT = 500
 _FEWEST_ROWS_PER_EXPERT = 100
 
 

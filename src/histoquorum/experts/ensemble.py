@@ -14,7 +14,7 @@ from histoquorum.experts.threads import Mapper
 from histoquorum.experts.weighting import Opinions, Weighting
 
 # Farther experts would get almost no weight, and asking them all would cost rows × experts.
-CONSULTED = 3
+CONSULTED = 2
 
 
 def consult(

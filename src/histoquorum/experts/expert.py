@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.linalg import get_blas_funcs
 
 from histoquorum.experts.arrays import Floats, Indices, blocks
-from histoquorum.experts.kernel import Kernel, factorise, solve
+from histoquorum.experts.cholesky import divide, factorise, inverse_diagonal, solve
+from histoquorum.experts.kernel import Kernel
 
 
 @dataclass
@@ -30,21 +30,28 @@ class Expert:
         variance = np.empty(len(chosen), points.dtype)
         for block in blocks(len(chosen), len(inducing)):
             cross = kernel(rows[chosen[block]], inducing)
-            mean[block], variance[block] = posterior(factor, self.alpha, cross)
-        return mean, variance
+            mean[block] = cross @ self.alpha  # Rasmussen and Williams, Algorithm 2.1
+            white = divide(cross, factor)
+            variance[block] = 1 - np.einsum("ij,ij->i", white, white)
+        return mean, np.clip(variance, 0, 1)
 
 
-def _whiten(factor: Floats, cross: Floats) -> Floats:
-    """cross × L⁻ᵀ, in place."""
-    (trsm,) = get_blas_funcs(("trsm",), (factor,))
-    return trsm(1.0, factor, cross.T, lower=True, overwrite_b=True).T
+def leave_one_out(
+    expert: Expert, kernel: Kernel, points: Floats, labels: Floats, chosen: Indices
+) -> tuple[Floats, Floats]:
+    """What an exact expert would predict for each chosen row had it not trained on that row.
 
-
-def posterior(factor: Floats, alpha: Floats, cross: Floats) -> tuple[Floats, Floats]:
-    """Mean and variance from k(x, U), which is overwritten (Rasmussen and Williams, Alg. 2.1)."""
-    mean = cross @ alpha
-    white = _whiten(factor, cross)
-    return mean, np.clip(1 - np.einsum("ij,ij->i", white, white), 0, 1)
+    For its own rows this has a closed form (Rasmussen and Williams, Eq. 5.12).
+    """
+    assert expert.factor is not None
+    mean, variance = np.empty((len(chosen), labels.shape[1])), np.empty(len(chosen))
+    _, own, places = np.intersect1d(chosen, expert.inducing, True, return_indices=True)
+    precision = inverse_diagonal(expert.factor)[places]
+    mean[own] = labels[chosen[own]] - expert.alpha[places] / precision[:, None]
+    variance[own] = np.clip(1 / precision - kernel.noise, 0, 1)
+    others = np.delete(np.arange(len(chosen)), own)
+    mean[others], variance[others] = expert.predict(kernel, points, points, chosen[others])
+    return mean, variance
 
 
 def train_expert(
@@ -64,14 +71,15 @@ def train_expert(
     factor = factorise(gram, kernel.noise)
     if len(members) <= max_inducing:
         return Expert(members, solve(factor, labels[members]), factor)
-    # Bayesian linear regression of every member on the features L⁻¹ k(U, x).
+    # Bayesian linear regression of every member on the features k(x, U) R⁻¹.
     inducing = points[members[:max_inducing]]
     precision = np.zeros((max_inducing, max_inducing))
     evidence = np.zeros((max_inducing, labels.shape[1]))
     for block in blocks(len(members), max_inducing):
-        white = _whiten(factor, kernel(points[members[block]], inducing)).astype(np.float64)
+        white = divide(kernel(points[members[block]], inducing), factor)
         precision += white.T @ white
         evidence += white.T @ labels[members[block]]
-    weights = solve(factorise(precision, kernel.noise), evidence).astype(points.dtype)
-    (trsm,) = get_blas_funcs(("trsm",), (factor,))
-    return Expert(members[:max_inducing], trsm(1.0, factor, weights, lower=True, trans_a=1), factor)
+    # The products' rounding error can be as large as this, and must not outweigh the noise.
+    rounding = float(np.finfo(points.dtype).eps * np.trace(precision))
+    weights = solve(factorise(precision, kernel.noise + rounding), evidence)
+    return Expert(members[:max_inducing], divide(weights.T, factor, transposed=True).T, factor)

@@ -11,7 +11,7 @@ from histoquorum.experts.folds import assign_folds
 
 _FOLDS = 10
 # Tenths are held out one after another until they have covered this many rows and groups.
-_ENOUGH_ROWS = 1000
+_ENOUGH_ROWS = 1400
 _ENOUGH_GROUPS = 30
 _MAX_ROWS = 6000
 

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import get_lapack_funcs
+from scipy.linalg.lapack import dpotri
 from scipy.optimize import minimize
 
 from histoquorum.experts.arrays import Floats, squared_distances
+from histoquorum.experts.cholesky import factorise, solve
 
 # Rows are scaled to a total variance of 1, so these bounds suit every data set.
 THETA_BOUNDS = (0.02, 30.0)
@@ -37,26 +38,6 @@ class Kernel:
         return np.exp(np.maximum(squared, -20, out=squared), out=squared)
 
 
-def factorise(gram: Floats, noise: float) -> Floats:
-    """L with LLᵀ = gram + noise × I. Overwrites `gram`; above the diagonal is left unspecified."""
-    gram.flat[:: len(gram) + 1] += noise
-    (potrf,) = get_lapack_funcs(("potrf",), (gram,))
-    # The transpose of a symmetric matrix is itself, in the order that LAPACK need not copy.
-    factor, failed = potrf(gram.T, lower=True, overwrite_a=True, clean=False)
-    if failed:
-        raise np.linalg.LinAlgError(
-            f"The kernel matrix is not positive definite at noise={noise:g}. "
-            "Raise `noise`, or pass the features as float64."
-        )
-    return factor
-
-
-def solve(factor: Floats, right: Floats) -> Floats:
-    """(LLᵀ)⁻¹ × right."""
-    (potrs,) = get_lapack_funcs(("potrs",), (factor,))
-    return potrs(factor, right, lower=True)[0]
-
-
 def negative_log_evidence(
     log_parameters: Floats, samples: Sequence[tuple[Floats, Floats]]
 ) -> tuple[float, Floats]:
@@ -76,8 +57,7 @@ def negative_log_evidence(
         count += len(labels)
         fit += float(np.vdot(alpha, labels))
         log_determinant += 2 * float(np.log(np.diagonal(factor)).sum())
-        (potri,) = get_lapack_funcs(("potri",), (factor,))
-        inverse = np.triu(potri(factor, lower=True, overwrite_c=True)[0].T)
+        inverse = np.triu(dpotri(factor.T, lower=True, overwrite_c=True)[0].T)
         fit_slope -= np.vdot(alpha, slope @ alpha), kernel.noise * np.vdot(alpha, alpha)
         # `slope` is symmetric with a zero diagonal, so one triangle of the inverse gives half.
         determinant_slope += 2 * np.vdot(inverse, slope), kernel.noise * np.trace(inverse)

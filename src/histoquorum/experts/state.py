@@ -42,7 +42,7 @@ def to_state(classifier: GPExpertsClassifier) -> tuple[dict[str, Any], dict[str,
         "accuracies": weighting.accuracies,
         "shares": ensemble.coding.shares,
         "slopes": ensemble.calibration.slopes,
-        "intercepts": ensemble.calibration.intercepts,
+        "heights": ensemble.calibration.heights,
     }
     return values, arrays
 
@@ -73,7 +73,7 @@ def from_state(
         kernel,
         Coding(exclusive, arrays["shares"]),
         Weighting(arrays["accuracies"], *powers, paper=bool(values["paper_weights"])),
-        Calibration(arrays["slopes"], arrays["intercepts"], exclusive),
+        Calibration(arrays["slopes"], arrays["heights"], exclusive),
     )
     return classifier
 
@@ -87,7 +87,7 @@ def _check(arrays: Mapping[str, NDArray[Any]], columns: int) -> None:
         "inducing": (sizes.sum(),),
         "alpha": (sizes.sum(), columns),
         **dict.fromkeys(("mean", "scale"), (features,)),
-        **dict.fromkeys(("shares", "slopes", "intercepts"), (columns,)),
+        **dict.fromkeys(("shares", "slopes", "heights"), (columns,)),
     }
     for name, shape in shapes.items():
         if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():

@@ -11,7 +11,7 @@ from histoquorum.experts.allocation import allocate
 from histoquorum.experts.arrays import Floats, Indices
 from histoquorum.experts.calibration import Calibration, fit_sigmoids, fit_softmax
 from histoquorum.experts.ensemble import Ensemble, consult
-from histoquorum.experts.expert import Expert, train_expert
+from histoquorum.experts.expert import Expert, leave_one_out, train_expert
 from histoquorum.experts.holdout import Holdout, plan_holdout
 from histoquorum.experts.kernel import Kernel, fit_kernel
 from histoquorum.experts.labels import Coding, encode
@@ -20,6 +20,7 @@ from histoquorum.experts.weighting import Opinions, Weighting, fit_weighting
 
 _EVIDENCE_ROWS = 900  # that the kernel is fitted to, in blocks from up to six experts
 _EVIDENCE_BLOCKS = 6
+_EVIDENCE_BLOCK_ROWS = 220
 # Tiles of one slide repeat each other, so the likelihood finds too little noise for a new slide.
 _GROUP_NOISES = (0.1, 0.4)
 _KEPT_FACTOR_BYTES = 512 * 2**20
@@ -43,6 +44,7 @@ class _Candidate:
     kernel: Kernel
     weighting: Weighting
     calibration: Calibration
+    trained: dict[int, Expert]  # those that validation has already trained on all their rows
 
 
 class Trainer:
@@ -66,27 +68,37 @@ class Trainer:
 
     def train(self, sizes: Sequence[int]) -> tuple[Ensemble, list[float]]:
         """The ensemble of whichever size does best, and each size's held-out log loss."""
-        candidates = [self._best_of_size(size) for size in sizes]
-        best = min(candidates, key=lambda candidate: candidate.loss)
-        limit = self._settings.max_inducing
-        values = sum(min(len(own), limit) ** 2 for own in best.members)
-        keep = values * self._points.itemsize <= _KEPT_FACTOR_BYTES
+        best = self._best_of_size(sizes[0])
+        losses = [best.loss]
+        for size in sizes[1:]:
+            candidate = self._best_of_size(size)
+            losses.append(candidate.loss)
+            best = candidate if candidate.loss < best.loss else best
 
-        def train(members: Indices) -> Expert:
-            expert = train_expert(best.kernel, self._points, self._labels, members, limit)
-            return expert if keep else replace(expert, factor=None)
+        def finished(expert: int) -> Expert:
+            found = best.trained.get(expert) or self._expert(best.kernel, best.members[expert])
+            return self._lightened(found, best.members)
 
         ensemble = Ensemble(
             self._points,
             best.centroids,
-            list(self._map(train, best.members)),
+            list(self._map(finished, range(len(best.members)))),
             best.kernel,
             self._coding,
             best.weighting,
             best.calibration,
         )
-        rows = max(len(self._holdout.rows), 1)
-        return ensemble, [candidate.loss / rows for candidate in candidates]
+        return ensemble, [loss / max(len(self._holdout.rows), 1) for loss in losses]
+
+    def _expert(self, kernel: Kernel, members: Indices, gram: Floats | None = None) -> Expert:
+        limit = self._settings.max_inducing
+        return train_expert(kernel, self._points, self._labels, members, limit, gram)
+
+    def _lightened(self, expert: Expert, members: Sequence[Indices]) -> Expert:
+        """The expert without its factor, if the factors of all would take too much memory."""
+        values = sum(min(len(own), self._settings.max_inducing) ** 2 for own in members)
+        keep = values * self._points.itemsize <= _KEPT_FACTOR_BYTES
+        return expert if keep else replace(expert, factor=None)
 
     def _best_of_size(self, size: int) -> _Candidate:
         settings = self._settings
@@ -101,8 +113,19 @@ class Trainer:
         if self._holdout.by_group and settings.noise is None:
             more = (noise for noise in _GROUP_NOISES if noise > 1.5 * kernels[0].noise)
             kernels += [replace(kernels[0], noise=noise) for noise in more]
+        trained: dict[int, Expert] = {}
+
+        def ask(expert: int, chosen: Indices) -> tuple[Floats, Floats]:
+            own, rows = members[expert], self._holdout.rows[chosen]
+            if self._holdout.by_group or len(own) > settings.max_inducing:
+                return self._answers_by_fold(kernels, own, rows)
+            full = self._expert(kernels[0], own)
+            mean, variance = leave_one_out(full, kernels[0], self._points, self._labels, rows)
+            trained[expert] = self._lightened(full, members)
+            return (mean + self._coding.prior)[:, None], variance[:, None]
+
         experts, distances, scores, variances = consult(
-            lambda expert, chosen: self._held_out_answers(kernels, members[expert], chosen),
+            ask,
             self._points[self._holdout.rows],
             centroids,
             (len(kernels), self._codes.shape[1]),
@@ -113,7 +136,9 @@ class Trainer:
         for index, kernel in enumerate(kernels):
             opinions = Opinions(experts, distances, scores[:, :, index], variances[:, :, index])
             weighting, calibration, loss = self._tune(opinions, len(members), kernel.noise)
-            candidates.append(_Candidate(loss, centroids, members, kernel, weighting, calibration))
+            candidates.append(
+                _Candidate(loss, centroids, members, kernel, weighting, calibration, trained)
+            )
         return min(candidates, key=lambda candidate: candidate.loss)
 
     def _likeliest_kernel(self, members: Sequence[Indices]) -> Kernel:
@@ -121,16 +146,16 @@ class Trainer:
         sizes = np.array([len(own) for own in members])
         count = min(len(members), _EVIDENCE_BLOCKS)
         chosen = self._rng.choice(len(members), count, replace=False, p=sizes / sizes.sum())
-        taken = [members[expert][: _EVIDENCE_ROWS // max(count, 3)] for expert in chosen]
+        quotas = np.ceil(_EVIDENCE_ROWS * sizes / sizes[chosen].sum()).astype(int)
+        taken = [members[expert][: min(quotas[expert], _EVIDENCE_BLOCK_ROWS)] for expert in chosen]
         samples = [(self._points[rows], self._labels[rows]) for rows in taken]
         return fit_kernel(samples, self._settings.theta, self._settings.noise)
 
-    def _held_out_answers(
-        self, kernels: Sequence[Kernel], members: Indices, chosen: Indices
+    def _answers_by_fold(
+        self, kernels: Sequence[Kernel], members: Indices, rows: Indices
     ) -> tuple[Floats, Floats]:
         """One expert's answers about held-out rows, retrained each time without the row's fold."""
         points, folds, limit = self._points, self._holdout.folds, self._settings.max_inducing
-        rows = self._holdout.rows[chosen]
         scores = np.tile(self._coding.prior, (len(rows), len(kernels), 1))
         variances = np.ones((len(rows), len(kernels)))
         # The kernels differ only in their noise, so one matrix serves them and every fold.
@@ -139,7 +164,7 @@ class Trainer:
             asked, kept = folds[rows] == fold, np.flatnonzero(folds[members] != fold)
             for index, kernel in enumerate(kernels if len(kept) else []):
                 part = None if gram is None else gram.take(kept, axis=0).take(kept, axis=1)
-                expert = train_expert(kernel, points, self._labels, members[kept], limit, part)
+                expert = self._expert(kernel, members[kept], part)
                 mean, variances[asked, index] = expert.predict(kernel, points, points, rows[asked])
                 scores[asked, index] += mean
         return scores, variances

@@ -12,7 +12,7 @@ from histoquorum.experts.arrays import Floats, Indices
 from histoquorum.experts.labels import Coding
 
 # The first of each is kept when held-out data cannot tell them apart.
-_VARIANCE_POWERS = (6.0, 2.0, 4.0, 10.0, 16.0)
+_VARIANCE_POWERS = (6.0, 2.0, 4.0, 10.0, 16.0, 32.0)
 _ACCURACY_POWERS = (1.0, 0.0, 8.0)
 _PRIOR_ROWS = 10  # an expert with few held-out rows is taken to be about average
 

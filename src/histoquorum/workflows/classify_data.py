@@ -14,7 +14,7 @@ from histoquorum.experts.classifier import GPExpertsClassifier, default_experts
 from histoquorum.features.names import split_features
 from histoquorum.features.space import Descriptions, FeatureSpace, fit_space
 from histoquorum.io.labelled_images import LabelledImages, read_labels
-from histoquorum.workflows.classify_features import Extracted, Extractor, extract
+from histoquorum.workflows.classify_features import Extracted, Extractor, extract, unreadable
 from histoquorum.workflows.parallel import Progress, worker_count
 
 MAX_COPIES = 16
@@ -115,10 +115,11 @@ def load_dataset(
     progress: Progress | None = None,
 ) -> Dataset:
     """Compute features. Every unusable row and file is an error, or with `skip_bad` is listed."""
-    if data.problems and not skip_bad:  # known already, so do not make the user wait for it
-        raise BadFilesError(data.problems)
+    paths = [example.path for example in data.examples]
+    if data.problems and not skip_bad:  # the run is lost, so only look for more to report
+        raise BadFilesError([*data.problems, *unreadable(paths, workers)])
     extracted = extract(
-        [example.path for example in data.examples],
+        paths,
         extractors,
         copies=dict.fromkeys(recipe.names, recipe.augment),
         cache=cache,

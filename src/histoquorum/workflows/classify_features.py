@@ -109,6 +109,12 @@ def extract(
     return result
 
 
+def unreadable(paths: Sequence[Path], workers: int | None) -> list[str]:
+    """What is wrong with each file that cannot be described, found without describing any."""
+    nothing = {"": Extractor("", lambda picture: [])}
+    return list(extract(paths, nothing, cache=False, workers=workers).problems.values())
+
+
 _Job = tuple[str, int]  # a feature name and a copy, 0 for the picture itself
 
 

@@ -1,0 +1,66 @@
+"""What the classification benchmarks share: the data, the folds and the SVM peer."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.model_selection import GroupKFold, StratifiedKFold, cross_val_score
+from sklearn.svm import SVC
+
+from histoquorum.io.labelled_images import read_labels
+from histoquorum.workflows.classify_data import Dataset, Recipe, load_dataset
+from histoquorum.workflows.classify_features import make_extractor
+
+DATA = Path(__file__).resolve().parents[2].parent / "shared" / "data"
+BEST = "paper+dinov2"
+
+
+def load(recipe: Recipe, *, by_slide: bool = False, also: tuple[str, ...] = ()) -> Dataset:
+    table = DATA / "kather2016" / "labels.csv"
+    if not table.exists():
+        sys.exit(f"This benchmark needs the Kather 2016 tiles and their table, {table}.")
+    data = read_labels(table, group="slide" if by_slide else "none")
+    return load_dataset(
+        data, recipe, {name: make_extractor(name) for name in (*recipe.names, *also)}
+    )
+
+
+def matrices(dataset: Dataset, recipe: Recipe, train, test):
+    """A fold's training set, and its test rows in the same feature space."""
+    known = dataset.training_set(train, recipe)
+    return known, known.space.transform(dataset.describe(test, recipe.names))
+
+
+def tuned_svm(X, y, groups, unseen):
+    """An RBF SVM's classes, and its calibrated probabilities.
+
+    The width and C are searched on three inner folds, of whole slides if there are any, and so
+    is the calibration. Kernels are precomputed only to save time.
+    """
+    spread = X.var(axis=0).sum()
+    inner, outer = (euclidean_distances(rows, X, squared=True) / spread for rows in (X, unseen))
+    splitter = StratifiedKFold(3, shuffle=True, random_state=0) if groups is None else GroupKFold(3)
+    folds = list(splitter.split(X, y, groups))
+    scores = {}
+    for gamma in (0.25, 0.5, 1, 2, 4):
+        gram = np.exp(-gamma * inner).astype(float)
+        for c in (1, 8, 64):
+            svm = SVC(C=c, kernel="precomputed")
+            scores[gamma, c] = cross_val_score(svm, gram, y, cv=folds).mean()
+    gamma, c = max(scores, key=scores.get)
+    gram, cross = (np.exp(-gamma * squared).astype(float) for squared in (inner, outer))
+    svm = SVC(C=c, kernel="precomputed")
+    calibrated = CalibratedClassifierCV(svm, cv=folds, ensemble=False).fit(gram, y)
+    return svm.fit(gram, y).predict(cross), calibrated.predict_proba(cross)
+
+
+def row(*cells) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*titles) -> None:
+    print()
+    row(*titles)
+    row(*["---"] * len(titles))
