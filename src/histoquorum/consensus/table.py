@@ -230,12 +230,17 @@ def _translate(column: NDArray[np.uint8], lookup: NDArray[Any], out: NDArray[Any
 def _tally(votes: NDArray[np.uint8], start: int, stop: int, n_classes: int) -> NDArray[np.uint16]:
     # Comparing whole vectors once per class beats adding each vote to its class.
     tally = np.zeros((n_classes, stop - start), np.uint16)
-    for k in range(n_classes):
-        count, label = tally[k], np.uint8(k)
-        for rater in range(len(votes)):
-            column = votes[rater, start:stop]
-            for i in range(len(count)):
-                count[i] += column[i] == label
+    narrow = np.empty(stop - start, np.uint8)  # twice as many of these fit a vector
+    for first in range(0, len(votes), 255):
+        for k in range(n_classes):
+            count, label = tally[k], np.uint8(k)
+            narrow.fill(0)
+            for rater in range(first, min(first + 255, len(votes))):
+                column = votes[rater, start:stop]
+                for i in range(len(narrow)):
+                    narrow[i] += column[i] == label
+            for i in range(len(narrow)):
+                count[i] += narrow[i]
     return tally
 
 

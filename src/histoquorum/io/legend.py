@@ -120,25 +120,28 @@ def _read_all(maps: Sequence[MapInks], known: ClassSet) -> list[list[Reading]]:
         for position in sorted(indexed)
         for colour, level in zip(_colours(maps[position]), _levels(maps[position]), strict=True)
     } | known.by_colour
-    deep = {level for found in maps if found.mode is Mode.DEEP for level in _levels(found)}
-    # An 8-bit picture saved with 16 bits has every level multiplied by 257.
-    widened = (
-        all(level % 257 == 0 for level in deep)
-        and not (deep - {0}) & {*known.index_of, *known.ignore}
-        and (bool(known.classes) or any(found.mode is not Mode.DEEP for found in maps))
-    )
+    widened = _widened_levels(maps, known)
 
     readings: list[list[Reading]] = []
     for position, found in enumerate(maps):
         colours = _colours(found)
         if position in indexed or not colours:
-            divisor = 257 if found.mode is Mode.DEEP and widened else 1
-            readings.append([level // divisor for level in _levels(found)])
+            readings.append([v // 257 if v in widened else v for v in _levels(found)])
         elif all(map(_is_grey, colours)) and not all(colour in by_colour for colour in colours):
             readings.append([colour[0] for colour in colours])
         else:
             readings.append([by_colour.get(c, c[0] if _is_grey(c) else c) for c in colours])
     return readings
+
+
+def _widened_levels(maps: Sequence[MapInks], known: ClassSet) -> set[int]:
+    """The 16-bit levels that stand for 8-bit ones: saving with 16 bits multiplies them by 257."""
+    deep = [set(_levels(found)) for found in maps if found.mode is Mode.DEEP]
+    exact = [levels for levels in deep if any(level % 257 for level in levels)]
+    genuine = {*known.index_of, *known.ignore}.union(*exact)
+    if len(deep) == len(maps) and not any(0 < level < 256 for level in genuine):
+        return set()  # no 8-bit level to match them with
+    return set().union(*deep) - genuine
 
 
 def _indexed_palettes(maps: Sequence[MapInks], known: ClassSet) -> set[int]:
