@@ -14,6 +14,9 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel
 
 LENGTH_SCALE = 0.5**0.5  # θ = 1 on rows with a total variance of 1
 
+# Notices of added jitter would land in the middle of the tables.
+warnings.simplefilter("ignore", gpytorch.utils.warnings.NumericalWarning)
+
 
 def scikit_learn(X, y, unseen):
     model = GaussianProcessClassifier(ConstantKernel() * RBF(LENGTH_SCALE), random_state=0)
@@ -75,8 +78,7 @@ def _fit_exact(model, X, targets):
 
 def _mean_scores(model, unseen):
     """Class scores without their variances, which spares the peer its dearest step."""
-    with torch.no_grad(), gpytorch.settings.skip_posterior_variances(), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with torch.no_grad(), gpytorch.settings.skip_posterior_variances():
         return model.eval()(torch.from_numpy(unseen)).mean.numpy()
 
 

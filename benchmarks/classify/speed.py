@@ -2,7 +2,6 @@
 
 import argparse
 import multiprocessing
-import resource
 import tempfile
 import time
 from functools import partial
@@ -134,7 +133,8 @@ def _scale_run(n_rows, n_folds):
     for train, test in parts:
         model = GPExpertsClassifier().fit(X[train], y[train])
         right.append(np.mean(model.predict(X[test]) == y[test]))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9  # Linux gives KiB
+    # Linux only. getrusage would report the parent's peak if that were higher.
+    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
     yield time.perf_counter() - start, peak, model.n_experts_, np.mean(right), 1 - y.mean()
 
 
@@ -153,8 +153,8 @@ def opencv_loop(paths):
     for path in paths:
         bgr = cv2.imread(str(path))
         counts = cv2.calcHist([bgr], [2, 1, 0], None, [4, 4, 4], [0, 256] * 3).ravel()
-        _, found = sift.detectAndCompute(cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY), None)
-        shape = np.zeros(128) if found is None else found.mean(axis=0) / 512
+        keypoints, found = sift.detectAndCompute(cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY), None)
+        shape = found.mean(axis=0) / 512 if keypoints else np.zeros(128)
         rows.append(np.r_[np.sqrt(counts / counts.sum()), shape])
     return np.array(rows)
 

@@ -94,6 +94,8 @@ def test_validate_respects_slides_and_shows_the_wrong_label(tiles, tmp_path):
     metrics = json.loads((out / "metrics.json").read_text())
     assert (metrics["accuracy"], metrics["groups"]) == (35 / 36, 4)
     assert metrics["confusion"] == [[12, 0, 1], [0, 12, 0], [0, 0, 11]]
+    always_no = metrics["baselines"]["majority"]["one_vs_rest"]["mucus"]["accuracy"]
+    assert always_no == pytest.approx(23 / 36)
     assert metrics["baselines"]["m2"]["accuracy"] > 0.9
     assert [point["experts"] for point in metrics["k_curve"]] == [1, 2, 3]
     assert len({(Path(row["image"]).name[:2], row["fold"]) for row in rows(out)}) == 4

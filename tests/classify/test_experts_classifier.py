@@ -66,8 +66,7 @@ def test_calibration_respects_groups():
         GPExpertsClassifier().fit(X[:640], y[:640], given).predict_proba(X[640:]).max(axis=1).mean()
         for given in (groups[:640], None)
     ]
-    assert confidence[0] < 0.6
-    assert confidence[1] > 0.7
+    assert confidence[0] < 0.65 < 0.75 < confidence[1]
 
 
 def test_explanation_and_uncertainty():

@@ -31,7 +31,7 @@ def summary(data):
         "image,label,slide\nimages/x/a.png,T,1\nimages/x/b.JPG,N,1\n",
         "\ufeffMy cases\n\nSlide ID;Label;Filename\n1; T ;A.PNG\n\n1.0;N;b\n",
         "image,label,slide\nx\\a.png,T,1\nD:\\work\\images\\x\\b.jpg,N,1\nx/a.png,t,1\n",
-        "image_name,T,N,slide\na.png,1,0,1\nb.jpg,0.0,TRUE,1\n",
+        "image_name,T,N,slide\na.png,1.00E+00,0,1\nb.jpg,0.0,TRUE,1\n",
     ],
 )
 def test_tables_as_people_save_them(read, text):
@@ -39,6 +39,13 @@ def test_tables_as_people_save_them(read, text):
     assert summary(data) == [("a.png", "T", "1"), ("b.JPG", "N", "1")]
     assert data.exclusive
     assert not data.problems
+
+
+def test_spellings_of_one_label_are_one_class(read):
+    data = read(
+        "image,label\na,N\u00e9crose\nb,Ne\u0301crose\nx/c,n\u00e9crose.\ny/c,N\u00e9crose\n"
+    )
+    assert (data.labels, len(data.notes)) == (["N\u00e9crose"], 2)
 
 
 def test_workbook_with_named_columns(read, tmp_path):
@@ -98,6 +105,12 @@ def test_bad_rows_are_named(read, row, message):
 def test_unusable_tables(read, text, options, message):
     with pytest.raises(InputError, match=message):
         read(text, **options)
+
+
+def test_a_mask_never_stands_in_for_a_missing_picture(read, tmp_path):
+    (tmp_path / "masks").mkdir()
+    (tmp_path / "masks" / "d.png").touch()
+    assert "no picture d.png" in read("image,label\na,T\nd.png,N\n").problems[0]
 
 
 def test_class_folders(tiles):

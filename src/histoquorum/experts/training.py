@@ -21,8 +21,9 @@ from histoquorum.experts.weighting import Opinions, Weighting, fit_weighting
 _EVIDENCE_ROWS = 900  # that the kernel is fitted to, in blocks from up to six experts
 _EVIDENCE_BLOCKS = 6
 _EVIDENCE_BLOCK_ROWS = 220
-# Tiles of one slide repeat each other, so the likelihood finds too little noise for a new slide.
-_GROUP_NOISES = (0.1, 0.4)
+# Tiles of one slide repeat each other, so the likeliest kernel is too narrow and too free of noise
+# for a new slide. With groups these smoother ones compete with it: (θ multiplier, least noise).
+_SMOOTHER = ((1.4, 0.4), (2.5, 0.15))
 _KEPT_FACTOR_BYTES = 512 * 2**20
 
 
@@ -110,9 +111,13 @@ class Trainer:
             rng=self._rng,
         )
         kernels = [self._likeliest_kernel(members)]
-        if self._holdout.by_group and settings.noise is None:
-            more = (noise for noise in _GROUP_NOISES if noise > 1.5 * kernels[0].noise)
-            kernels += [replace(kernels[0], noise=noise) for noise in more]
+        if self._holdout.by_group:
+            theta, noise = kernels[0].theta, kernels[0].noise
+            kernels += [
+                Kernel(settings.theta or theta * wider, settings.noise or max(noise, least))
+                for wider, least in _SMOOTHER
+            ]
+            kernels = list(dict.fromkeys(kernels))
         trained: dict[int, Expert] = {}
 
         def ask(expert: int, chosen: Indices) -> tuple[Floats, Floats]:
@@ -158,11 +163,12 @@ class Trainer:
         points, folds, limit = self._points, self._holdout.folds, self._settings.max_inducing
         scores = np.tile(self._coding.prior, (len(rows), len(kernels), 1))
         variances = np.ones((len(rows), len(kernels)))
-        # The kernels differ only in their noise, so one matrix serves them and every fold.
-        gram = kernels[0].gram(points[members]) if len(members) <= limit else None
-        for fold in np.unique(folds[rows]):
-            asked, kept = folds[rows] == fold, np.flatnonzero(folds[members] != fold)
-            for index, kernel in enumerate(kernels if len(kept) else []):
+        for index, kernel in enumerate(kernels):
+            gram = kernel.gram(points[members]) if len(members) <= limit else None
+            for fold in np.unique(folds[rows]):
+                asked, kept = folds[rows] == fold, np.flatnonzero(folds[members] != fold)
+                if not len(kept):
+                    continue
                 part = None if gram is None else gram.take(kept, axis=0).take(kept, axis=1)
                 expert = self._expert(kernel, members[kept], part)
                 mean, variances[asked, index] = expert.predict(kernel, points, points, rows[asked])

@@ -21,10 +21,13 @@ _EDGE_RATIO = 10.0
 _BORDER = 5
 _DIRECTIONS = 36
 _STRIDE = 2
+_WINDOW = 3600  # the most samples round a keypoint, whose scale is under 4
 _TURN = 2 * math.pi
 # The blur that takes each level of an octave to the next.
 _STEPS = np.sqrt(np.diff((_SIGMA * 2 ** (np.arange(_LAYERS + 3) / _LAYERS)) ** 2))
 
+# Unsigned indices spare Numba's test for negative ones, which stops loops from vectorising.
+_u = np.uint64
 _compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
@@ -58,6 +61,7 @@ def _keypoints(levels: Floats) -> Floats:
     rows = np.zeros((3, _LAYERS + 2, width), np.float32)
     high, low = np.empty(width, np.float32), np.empty(width, np.float32)
     peak = np.zeros(width, np.bool_)
+    scratch = np.empty((5, _WINDOW), np.float32)
     for y in range(_BORDER - 2, height - _BORDER):
         for level in range(_LAYERS + 2):
             row, upper, lower = rows[y % 3, level], levels[level + 1, y + 1], levels[level, y + 1]
@@ -69,14 +73,14 @@ def _keypoints(levels: Floats) -> Floats:
             centre = rows[(y - 1) % 3, level]
             _mark_extrema(rows, level, centre, high, low, peak)
             for x in range(_BORDER, width - _BORDER):
-                if not peak[x]:
+                if not peak[_u(x)]:
                     continue
                 kept, at, row_at, column_at, dx, dy, ds = _refine(levels, level, y, x)
                 place = (at * height + row_at) * width + column_at
                 if kept and place not in seen:
                     seen.add(place)
                     scale = _SIGMA * 2 ** ((at + ds) / _LAYERS)
-                    for turn in _directions(levels[at], row_at, column_at, scale):
+                    for turn in _directions(levels[at], row_at, column_at, scale, scratch):
                         found.append((float(at), column_at + dx, row_at + dy, scale, turn))
     keypoints = np.empty((len(found), 5), np.float32)
     for index, keypoint in enumerate(found):
@@ -163,38 +167,47 @@ def _to_polar(xs: Floats, ys: Floats, count: int) -> None:
 
 
 @_compiled
-def _bell(radius: int, sigma: float) -> Floats:
-    """A Gaussian at 0 … radius."""
-    values = np.empty(radius + 1, np.float32)
-    for offset in range(radius + 1):
-        values[offset] = math.exp(-offset * offset / (2 * sigma * sigma))
-    return values
+def _fill_bell(bell: Floats, radius: int, stride: int, sigma: float) -> None:
+    """A Gaussian at −radius, −radius + stride, … radius, by its ratios' recurrence."""
+    middle, value = radius // stride, 1.0
+    ratio = math.exp(-stride * stride / (2 * sigma * sigma))
+    growth = ratio * ratio
+    for step in range(middle + 1):
+        bell[middle - step] = bell[middle + step] = value
+        value, ratio = value * ratio, ratio * growth
 
 
 @_compiled
-def _directions(level: Floats, y: int, x: int, scale: float) -> list[float]:
+def _directions(level: Floats, y: int, x: int, scale: float, scratch: Floats) -> list[float]:
     """The peaks of the histogram of gradient directions round a keypoint, in turns."""
     height, width = level.shape
     radius = round(4.5 * scale)
-    bell = _bell(radius, 1.5 * scale)
-    lengths, turns = np.empty((2, (2 * radius + 1) ** 2), np.float32)
-    count = 0
+    lengths, turns, bell, raw, smooth = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
+    _fill_bell(bell, radius, 1, 1.5 * scale)
+    first, count = max(x - radius, 1), 0
+    span, pixels = min(x + radius + 1, width - 1) - first, level.ravel()
     for row in range(max(y - radius, 1), min(y + radius + 1, height - 1)):
-        for column in range(max(x - radius, 1), min(x + radius + 1, width - 1)):
-            weight = bell[abs(row - y)] * bell[abs(column - x)]
-            lengths[count] = weight * (level[row, column + 1] - level[row, column - 1])
-            turns[count] = weight * (level[row - 1, column] - level[row + 1, column])
-            count += 1
+        at, row_weight = row * width + first, bell[row - y + radius]
+        for i in range(span):
+            weight = row_weight * bell[_u(first - x + radius + i)]
+            lengths[_u(count + i)] = weight * (pixels[_u(at + i + 1)] - pixels[_u(at + i - 1)])
+            turns[_u(count + i)] = weight * (
+                pixels[_u(at + i - width)] - pixels[_u(at + i + width)]
+            )
+        count += span
     _to_polar(lengths, turns, count)
     n = _DIRECTIONS
-    raw, smooth = np.zeros((2, n + 1), np.float32)
+    # Neighbours often share a bin; four histograms in turn keep their additions from queueing.
+    raw[: 4 * 64] = 0
     for i in range(count):
-        raw[np.uint32(turns[i] * n + 0.5)] += lengths[i]
+        raw[_u(np.int32(turns[i] * np.float32(n) + np.float32(0.5)) + 64 * (i & 3))] += lengths[i]
+    for i in range(n + 1):
+        raw[i] += raw[i + 64] + raw[i + 128] + raw[i + 192]
     raw[0] += raw[n]
     for i in range(n):
         near, far = raw[(i - 1) % n] + raw[(i + 1) % n], raw[(i - 2) % n] + raw[(i + 2) % n]
         smooth[i] = 6 * raw[i] + 4 * near + far
-    least = 0.8 * smooth.max()
+    least = 0.8 * smooth[:n].max()
     peaks = []
     for i in range(n):
         left, middle, right = smooth[(i - 1) % n], smooth[i], smooth[(i + 1) % n]
@@ -209,42 +222,57 @@ def _descriptors(levels: Floats, keypoints: Floats) -> NDArray[np.uint8]:
     f = np.float32
     _, height, width = levels.shape
     result = np.empty((len(keypoints), 128), np.uint8)
-    # The largest scale is under 4, so a window has fewer than (15 × 4)² pixels.
-    lengths, turns, downs, acrosses = np.empty((4, 3600), np.float32)
+    scratch = np.empty((5, _WINDOW), np.float32)
+    lengths, turns, downs, acrosses, bell = (
+        scratch[0],
+        scratch[1],
+        scratch[2],
+        scratch[3],
+        scratch[4],
+    )
+    places = np.empty(_WINDOW, np.int32)
     cells = np.empty(6 * 6 * 9, np.float32)  # a margin of cells, and a ninth direction to wrap
-    vector = np.empty(128, np.float32)
+    vector, pixels = np.empty(128, np.float32), levels.ravel()
     for index in range(len(keypoints)):
-        at, x_exact, y_exact, scale, direction = keypoints[index]
-        level, x, y, side = levels[int(at)], round(x_exact), round(y_exact), 3 * scale
+        level, x_exact, y_exact, scale, direction = keypoints[index]
+        x, y, side = round(x_exact), round(y_exact), 3 * scale
         cos, sin = f(math.cos(direction * _TURN) / side), f(math.sin(direction * _TURN) / side)
-        radius = int(2.5 * side * side * (abs(cos) + abs(sin))) // _STRIDE * _STRIDE
-        bell = _bell(radius, 2 * side)
+        steps = int(2.5 * side * side * (abs(cos) + abs(sin))) // _STRIDE
+        _fill_bell(bell, steps * _STRIDE, _STRIDE, 2 * side)
+        left, right = min(steps, (x - 1) // _STRIDE), min(steps, (width - 2 - x) // _STRIDE)
         count = 0
-        for row in range(y - radius, y + radius + 1, _STRIDE):
-            if not 0 < row < height - 1:
-                continue
-            for column in range(x - radius, x + radius + 1, _STRIDE):
-                down = f(column - x) * sin + f(row - y) * cos + f(2.5)
-                across = f(column - x) * cos - f(row - y) * sin + f(2.5)
-                if (0 < down < 5) & (0 < across < 5) & (0 < column < width - 1):
-                    weight = bell[abs(row - y)] * bell[abs(column - x)]
-                    lengths[count] = weight * (level[row, column + 1] - level[row, column - 1])
-                    turns[count] = weight * (level[row - 1, column] - level[row + 1, column])
-                    downs[count], acrosses[count] = down, across
-                    count += 1
+        for j in range(
+            -min(steps, (y - 1) // _STRIDE), min(steps, (height - 2 - y) // _STRIDE) + 1
+        ):
+            down, across = f(_STRIDE * j) * cos + f(2.5), f(2.5) - f(_STRIDE * j) * sin
+            low, high = _within_cells(down, _STRIDE * sin, -left, right)
+            low, high = _within_cells(across, _STRIDE * cos, low, high)
+            centre = (int(level) * height + y + _STRIDE * j) * width + x
+            for i in range(low, high + 1):
+                at, to = centre + _STRIDE * i, _u(count)
+                weight = bell[_u(steps + j)] * bell[_u(steps + i)]
+                lengths[to] = weight * (pixels[_u(at + 1)] - pixels[_u(at - 1)])
+                turns[to] = weight * (pixels[_u(at - width)] - pixels[_u(at + width)])
+                downs[to], acrosses[to] = down + f(_STRIDE * i) * sin, across + f(_STRIDE * i) * cos
+                count += 1
         _to_polar(lengths, turns, count)
+        for i in range(count):  # each coordinate becomes a bin and a fraction of the next
+            angle = (turns[i] - direction + f(2)) * f(8)
+            r, c = min(np.floor(abs(downs[i])), f(4)), min(np.floor(abs(acrosses[i])), f(4))
+            places[i] = np.int32(r * f(54) + c * f(9)) + (np.int32(angle) & 7)
+            downs[i], acrosses[i], turns[i] = downs[i] - r, acrosses[i] - c, angle - np.floor(angle)
         cells[:] = 0
         for i in range(count):
-            angle = (turns[i] - direction + f(2)) * f(8)
-            r, c, o = np.uint32(downs[i]), np.uint32(acrosses[i]), np.uint32(angle)
-            dr, dc, do = downs[i] - f(r), acrosses[i] - f(c), angle - f(o)
-            first = (r * 6 + c) * 9 + (o & 7)
-            for lower in range(2):
-                for right in range(2):
-                    part = lengths[i] * (dr if lower else f(1) - dr) * (dc if right else f(1) - dc)
-                    cell = np.uint32(first + lower * 54 + right * 9)
-                    cells[cell] += part - part * do
-                    cells[cell + np.uint32(1)] += part * do
+            place, lower, onward, turn = places[i], lengths[i] * downs[i], acrosses[i], turns[i]
+            upper = lengths[i] - lower
+            for offset, part in (
+                (0, upper - upper * onward),
+                (9, upper * onward),
+                (54, lower - lower * onward),
+                (63, lower * onward),
+            ):
+                cells[_u(place + offset)] += part - part * turn
+                cells[_u(place + offset + 1)] += part * turn
         for cell_index in range(16):
             start = ((cell_index // 4 + 1) * 6 + cell_index % 4 + 1) * 9
             cells[start] += cells[start + 8]
@@ -258,6 +286,15 @@ def _descriptors(levels: Floats, keypoints: Floats) -> NDArray[np.uint8]:
         for i in range(128):
             result[index, i] = min(vector[i] * gain + f(0.5), f(255))
     return result
+
+
+@_compiled
+def _within_cells(start: float, slope: float, low: int, high: int) -> tuple[int, int]:
+    """Those steps from `low` to `high` at which start + slope × step lies between 0 and 5."""
+    if abs(slope) < 1e-6:
+        return (low, high) if 0 < start < 5 else (0, -1)
+    a, b = -start / slope, (5 - start) / slope
+    return max(low, math.ceil(min(a, b))), min(high, math.floor(max(a, b)))
 
 
 @_compiled

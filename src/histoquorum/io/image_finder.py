@@ -24,7 +24,9 @@ class ImageFinder:
     @cached_property
     def _by_stem(self) -> dict[str, list[tuple[tuple[str, ...], Path]]]:
         index = defaultdict(list)
-        for path in list_images(self.root):
+        # Beside an images folder there may be masks with the same names.
+        images = self.root / "images"
+        for path in list_images(images if images.is_dir() else self.root):
             key = _key(path.relative_to(self.root))
             index[key[-1]].append((key, path))
         return index

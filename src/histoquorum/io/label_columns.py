@@ -1,8 +1,10 @@
 """Which columns of a table hold the pictures, labels and groups, and what their cells mean."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from histoquorum.errors import InputError
@@ -15,9 +17,11 @@ _FLAGS = dict.fromkeys(("1", "true", "yes"), True) | dict.fromkeys(("0", "false"
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-", "?"})
 
 
+@lru_cache(maxsize=4096)
 def cell_key(cell: str) -> str:
-    """Equal for cells that differ only in letter case, spacing or a spreadsheet's trailing .0."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(cell.casefold().split()))
+    """Equal for cells that differ only in case, spacing, Unicode form, a full stop or a .0."""
+    text = " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).rstrip(".")
+    return re.sub(r"^(\d+)[.,]0+(e[+-]?0+)?$", r"\1", text)
 
 
 def is_missing(cell: str) -> bool:

@@ -139,7 +139,11 @@ def _unlearnable(data: LabelledImages, result: CrossValidation) -> list[str]:
 
 def _metrics(data: LabelledImages, recipe: Recipe, result: CrossValidation) -> dict[str, Any]:
     def scores(outcome: Outcome) -> dict[str, Any]:
-        by_fold = outcome.one_vs_rest_by_fold(result.folds)
+        # Against the rest, the commonest answer for a class is nearly always "no".
+        alone = (
+            replace(outcome, exclusive=False) if outcome is result.methods["majority"] else outcome
+        )
+        by_fold = alone.one_vs_rest_by_fold(result.folds)
         columns = by_fold.mean(axis=0), by_fold.std(axis=0, ddof=1), outcome.label_aucs()
         return {
             "accuracy": outcome.accuracy(),
