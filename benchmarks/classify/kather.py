@@ -1,10 +1,10 @@
 """What the classification benchmarks share: the data, the folds and the SVM peer."""
 
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.model_selection import GroupKFold, StratifiedKFold, cross_val_score
 from sklearn.svm import SVC
@@ -36,8 +36,8 @@ def matrices(dataset: Dataset, recipe: Recipe, train, test):
 def tuned_svm(X, y, groups, unseen):
     """An RBF SVM's classes, and its calibrated probabilities.
 
-    The width and C are searched on three inner folds, of whole slides if there are any, and so
-    is the calibration. Kernels are precomputed only to save time.
+    The width and C are searched on three inner folds, of whole slides if there are any.
+    Kernels are precomputed only to save time.
     """
     spread = X.var(axis=0).sum()
     inner, outer = (euclidean_distances(rows, X, squared=True) / spread for rows in (X, unseen))
@@ -51,9 +51,11 @@ def tuned_svm(X, y, groups, unseen):
             scores[gamma, c] = cross_val_score(svm, gram, y, cv=folds).mean()
     gamma, c = max(scores, key=scores.get)
     gram, cross = (np.exp(-gamma * squared).astype(float) for squared in (inner, outer))
-    svm = SVC(C=c, kernel="precomputed")
-    calibrated = CalibratedClassifierCV(svm, cv=folds, ensemble=False).fit(gram, y)
-    return svm.fit(gram, y).predict(cross), calibrated.predict_proba(cross)
+    # LIBSVM's pairwise probabilities are deprecated, but they are the SVM at its best: the
+    # replacement, CalibratedClassifierCV, is less well calibrated here and flags new classes worse.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        svm = SVC(C=c, kernel="precomputed", probability=True, random_state=0).fit(gram, y)
+        return svm.predict(cross), svm.predict_proba(cross)
 
 
 def row(*cells) -> None:

@@ -190,3 +190,25 @@ def test_bad_model_files(tmp_path, member, content, message):
             file.write(content.encode()) if isinstance(content, str) else np.save(file, content)
     with pytest.raises(InputError, match=message):
         load_classifier(tmp_path / "bad")
+
+
+def test_pictures_in_other_formats_are_not_passed_over(tiles, tmp_path):
+    (tiles / "mucus" / "slide.SVS").touch()
+    (tiles / "mucus" / "notes.txt").touch()
+    for command in (("fit", tiles), ("predict", VERSION_1, tiles)):
+        with pytest.raises(BadFilesError, match=r"(?s)^1 file.*slide\.SVS"):
+            run(*command, "--out", tmp_path / "out")
+
+
+def test_a_model_finds_its_weights_from_any_folder(tiles, unseen, tmp_path, monkeypatch):
+    timm, torch = pytest.importorskip("timm"), pytest.importorskip("torch")
+    torch.manual_seed(0)
+    monkeypatch.chdir(tmp_path)
+    torch.save(timm.create_model("test_resnet").state_dict(), "own.pth")
+    run("fit", tiles, "--out", "m.hqc", "--features", "paper+test_resnet=own.pth")
+    monkeypatch.chdir(unseen)
+    run("predict", "../m.hqc", ".", "--out", "../out")
+    assert [row["label"] for row in rows(tmp_path / "out")] == ["mucus", "stroma", "tumour"]
+    torch.save(timm.create_model("test_resnet").state_dict(), "../own.pth")
+    with pytest.raises(InputError, match="other features or weights"):
+        run("predict", "../m.hqc", ".", "--out", "../out")

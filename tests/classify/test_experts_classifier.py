@@ -147,3 +147,11 @@ def test_result_depends_on_neither_threads_nor_kept_factors_nor_saving(monkeypat
 def test_bad_settings_are_named(option):
     with pytest.raises(ValueError, match=f"{next(iter(option))} must be"):
         GPExpertsClassifier(**option).fit(LINE, SIDES)
+
+
+def test_float32_survives_tight_clumps_far_apart():
+    # Rounding in distances once made this kernel matrix indefinite.
+    rng = np.random.default_rng(0)
+    y = np.arange(1800) % 2
+    X = (rng.normal(size=(2, 200))[y] + rng.normal(size=(1800, 200)) / 1e4).astype(np.float32)
+    assert GPExpertsClassifier(1, theta=0.05, noise=1e-3).fit(X, y).score(X, y) == 1

@@ -33,7 +33,11 @@ def _call(library: str, name: str, dtype: np.dtype[Any], *arguments: Any) -> Non
 
 def factorise(gram: Floats, noise: float) -> Floats:
     """R with RᵀR = gram + noise × I. Overwrites `gram`; below the diagonal is left unspecified."""
-    factor, failed, size = np.require(gram, requirements="CW"), np.zeros((), np.intc), len(gram)
+    factor, failed, size = (
+        np.require(gram, requirements=["C", "W"]),
+        np.zeros((), np.intc),
+        len(gram),
+    )
     if factor.shape != (size, size):
         raise ValueError(f"A kernel matrix must be square, not {factor.shape}.")
     factor.flat[:: size + 1] += noise
@@ -48,7 +52,7 @@ def factorise(gram: Floats, noise: float) -> Floats:
 
 def divide(rows: Floats, factor: Floats, *, transposed: bool = False) -> Floats:
     """rows × R⁻¹, or rows × R⁻ᵀ, for a factor from `factorise`. Overwrites `rows`."""
-    rows, size = np.require(rows, factor.dtype, "CW"), len(factor)
+    rows, size = np.require(rows, factor.dtype, ["C", "W"]), len(factor)
     if rows.shape[1:] != (size,):
         raise ValueError(f"Rows of {rows.shape} do not fit a factor of {factor.shape}.")
     form = b"L", b"L", b"T" if transposed else b"N", b"N"

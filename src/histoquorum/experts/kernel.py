@@ -27,9 +27,13 @@ class Kernel:
         return self.of_distances(squared_distances(a, b))
 
     def gram(self, rows: Floats) -> Floats:
-        # Rounding grows with the rows' length, and could make the matrix indefinite.
+        """k(rows, rows), rounded finely enough to be positive definite once noise is added."""
         centred = rows - rows.mean(axis=0)
-        return self(centred, centred)
+        # An entry's error grows with the rows' squared length, and an eigenvalue's with √rows.
+        longest = np.einsum("ij,ij->i", centred, centred).max() / self.theta**2
+        if 10 * np.finfo(rows.dtype).eps * longest * len(rows) ** 0.5 > self.noise:
+            centred = centred.astype(np.float64)
+        return self(centred, centred).astype(rows.dtype, copy=False)
 
     def of_distances(self, squared: Floats) -> Floats:
         """Overwrites its argument."""

@@ -289,7 +289,7 @@ def _descriptors(levels: Floats, keypoints: Floats) -> NDArray[np.uint8]:
 
 
 @_compiled
-def _within_cells(start: float, slope: float, low: int, high: int) -> tuple[int, int]:
+def _within_cells(start: Any, slope: Any, low: int, high: int) -> tuple[int, int]:
     """Those steps from `low` to `high` at which start + slope × step lies between 0 and 5."""
     if abs(slope) < 1e-6:
         return (low, high) if 0 < start < 5 else (0, -1)

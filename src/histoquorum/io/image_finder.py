@@ -1,4 +1,4 @@
-"""From a picture's name in a table to its file."""
+"""Finding the pictures to classify."""
 
 import unicodedata
 from collections import defaultdict
@@ -6,7 +6,34 @@ from functools import cached_property
 from pathlib import Path, PurePath, PureWindowsPath
 
 from histoquorum.errors import InputError
-from histoquorum.io.images import IMAGE_SUFFIXES, list_images
+from histoquorum.io.images import IMAGE_SUFFIXES, is_litter, list_images
+
+_OTHER_FORMATS = frozenset(
+    {
+        ".svs",
+        ".ndpi",
+        ".mrxs",
+        ".scn",
+        ".vsi",
+        ".czi",
+        ".dcm",
+        ".jp2",
+        ".jfif",
+        ".heic",
+        ".avif",
+        ".ppm",
+    }
+)
+
+
+def other_formats(folder: Path) -> list[str]:
+    """A problem for each picture in or below `folder` that `list_images` passes over."""
+    return [
+        f"{path} is in a format that cannot be classified. Export it as PNG, JPEG or TIFF tiles."
+        for path in sorted(folder.rglob("*"))
+        if path.suffix.lower() in _OTHER_FORMATS
+        and not any(map(is_litter, path.relative_to(folder).parts))
+    ]
 
 
 def _key(path: PurePath) -> tuple[str, ...]:

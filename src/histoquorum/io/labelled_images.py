@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from histoquorum.errors import InputError
 from histoquorum.io import label_columns as columns
-from histoquorum.io.image_finder import ImageFinder
+from histoquorum.io.image_finder import ImageFinder, other_formats
 from histoquorum.io.images import list_images
 from histoquorum.io.tables import TABLE_SUFFIXES, column_key
 
@@ -99,7 +99,7 @@ def read_labels(
 
 
 def _read_folders(root: Path) -> LabelledImages:
-    examples, problems = [], []
+    examples, problems = [], other_formats(root)
     for path in list_images(root):
         name = path.relative_to(root)
         if len(name.parts) == 1:

@@ -55,7 +55,9 @@ def make_extractor(name: str) -> Extractor:
     if weights is None and Path(name).is_file():
         raise InputError(f"{name} is a file. Name its architecture too, as in resnet50={name}.")
     if weights and not Path(weights).is_file():
-        raise InputError(f"The weights {weights} do not exist.")
+        raise InputError(
+            f"The weights {weights} do not exist. Give their file in --features NAME=FILE."
+        )
     from histoquorum.features.encoder import Encoder
 
     encoder = Encoder(architecture, weights)

@@ -1,10 +1,11 @@
 """`classify fit`: labelled pictures to a model file."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from histoquorum.features.names import encoder_source
 from histoquorum.io.classifier_file import ImageClassifier, refuse_overwrite, save_classifier
 from histoquorum.io.labelled_images import LabelledImages
 from histoquorum.io.output import refuse_overlap
@@ -51,7 +52,7 @@ def fit_classifier(
     paths = (used.examples[index].path for index in train.pictures)
     model = ImageClassifier(
         labels=used.labels,
-        space=train.space,
+        space=replace(train.space, names=[_anchored(name) for name in recipe.names]),
         fingerprints=[extractor.fingerprint for extractor in extractors.values()],
         classifier=classifier,
         training_folder=str(root.resolve()),
@@ -65,3 +66,9 @@ def fit_classifier(
     if progress:
         progress("Training", 1, 1)
     return Fitted(model, used)
+
+
+def _anchored(feature: str) -> str:
+    """NAME=FILE with the file's full path, so that the model works from any folder."""
+    architecture, weights = encoder_source(feature)
+    return f"{architecture}={Path(weights).resolve()}" if weights else feature

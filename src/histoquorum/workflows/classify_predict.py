@@ -11,6 +11,7 @@ from histoquorum.errors import BadFilesError, InputError
 from histoquorum.experts.classifier import Explanation
 from histoquorum.features.names import split_features
 from histoquorum.io.classifier_file import ImageClassifier, load_classifier
+from histoquorum.io.image_finder import other_formats
 from histoquorum.io.images import list_images
 from histoquorum.io.labelled_images import MAX_IMAGES
 from histoquorum.io.output import output_folder
@@ -54,7 +55,7 @@ def classify_images(
     with output_folder(Path(out), command="classify predict", inputs=[model, images]) as stage:
         extractors = _extractors(loaded, features)
         extracted = extract(paths, extractors, cache=cache, workers=workers, progress=progress)
-        skipped = list(extracted.problems.values())
+        skipped = [*extracted.problems.values(), *(other_formats(root) if images.is_dir() else [])]
         if skipped and not skip_bad:
             raise BadFilesError(skipped)
         if not extracted.kept:
