@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _THUMBNAIL = 150
 _BLUE, _ORANGE, _GREY = "#0b63a5", "#d55e00", "#8a93a1"
+_SOLID_BIN = 20  # a line through bins with fewer decisions would draw noise
 _MAX_LINES = 10  # beyond which labels cannot be told apart by colour
 
 
@@ -57,7 +58,9 @@ def reliability_chart(bins: Sequence[Mapping[str, float]]) -> str:
         [entry[key] for entry in bins] for key in ("confidence", "accuracy", "count")
     )
     axes.plot([0, 1], [0, 1], "--", color=_GREY)
-    axes.plot(confidence, accuracy, color=_BLUE, linewidth=1)
+    solid = [entry for entry in bins if entry["count"] >= _SOLID_BIN]
+    line = ([entry[key] for entry in solid] for key in ("confidence", "accuracy"))
+    axes.plot(*line, color=_BLUE, linewidth=1)
     sizes = [8 + 300 * count / sum(counts) for count in counts]
     axes.scatter(confidence, accuracy, sizes, color=_BLUE, zorder=3, clip_on=False)
     return _uri(axes)
