@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 demo: .venv/.base
 	$(BIN)/histoquorum demo
@@ -14,6 +14,10 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+gpu: .venv/.dev
+	$(BIN)/pytest -m gpu
+	$(BIN)/python benchmarks/segmentation/gpu_training.py
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -22,5 +26,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e ".[dev]"
+	$(BIN)/python -m pip install --quiet -e ".[dev,deep]"
 	touch $@

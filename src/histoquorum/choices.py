@@ -39,3 +39,20 @@ class Unclosed(Choice):
     KEEP = "keep"
     DROP = "drop"
     REPAIR = "repair"
+
+
+class Network(Choice):
+    PSPNET = "pspnet"
+    UNET = "unet"
+    DEEPLAB = "deeplabv3plus"
+
+
+class Preset(Choice):
+    DEFAULT = "default"
+    PAPER = "paper"
+
+
+class Augmentation(Choice):
+    NONE = "none"
+    GEOMETRY = "geometry"  # rotation and both flips
+    FULL = "full"  # also scale and stain

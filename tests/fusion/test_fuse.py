@@ -16,7 +16,7 @@ from studies import (
 )
 
 import histoquorum as hq
-from histoquorum.workflows import survey
+from histoquorum.workflows import reading
 
 RATERS = ["anna", "ben", "cleo", "dev"]
 STUDY = [noisy_masks(seed, raters=4) for seed in range(5)]
@@ -66,7 +66,7 @@ def test_results_do_not_depend_on_workers_threads_or_processes(tmp_path, monkeyp
 
     alone = results("one", 1)
     assert results("threads", 3) == alone
-    monkeypatch.setattr(survey, "_PIXELS_FOR_PROCESSES", 0)
+    monkeypatch.setattr(reading, "_PIXELS_FOR_PROCESSES", 0)
     assert results("processes", 2) == alone
 
 

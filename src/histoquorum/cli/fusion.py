@@ -10,6 +10,7 @@ from histoquorum.choices import Method
 from histoquorum.cli import options as common
 from histoquorum.cli import study_options as reading
 from histoquorum.cli.console import progress_bars
+from histoquorum.cli.running import run
 from histoquorum.metrics.gleason import MIN_PATTERN_SHARE
 
 app = Typer()
@@ -19,9 +20,7 @@ app = Typer()
 def demo(out: common.Out = Path("histoquorum-demo"), seed: common.Seed = 0) -> None:
     """Simulate a small study and fuse it."""
     print("Fusing a simulated study: its tissue and raters are not real.", flush=True)
-    with progress_bars() as progress:
-        result = hq.demo(out, seed=seed, progress=progress)
-    print(result)
+    run("demo", locals())
 
 
 @app.command()
@@ -41,23 +40,7 @@ def audit(
     workers: common.Workers = None,
 ) -> None:
     """Find faulty annotations and measure agreement."""
-    with progress_bars() as progress:
-        result = hq.audit(
-            study,
-            out,
-            images=images,
-            classes=classes,
-            ignore=ignore or (),
-            unclosed=reading.unclosed_policy(unclosed, repair),
-            resize_masks=resize_masks,
-            skip_bad=skip_bad,
-            min_pattern_share=min_pattern_share,
-            group=group,
-            group_pattern=group_pattern,
-            workers=workers,
-            progress=progress,
-        )
-    print(result)
+    run("audit", locals())
 
 
 @app.command()
@@ -75,10 +58,7 @@ def fuse(
     resize_masks: reading.ResizeMasks = False,
     skip_bad: common.SkipBad = False,
     prefer: reading.Prefer = None,
-    reference: Annotated[
-        Method,
-        Option(case_sensitive=False, metavar="METHOD", help="The method behind grades and scores."),
-    ] = Method.STAPLE,
+    reference: reading.Reference = Method.STAPLE,
     balance_weight: reading.BalanceWeight = 5.0,
     min_pattern_share: reading.MinPatternShare = MIN_PATTERN_SHARE,
     posteriors: Annotated[
@@ -93,30 +73,7 @@ def fuse(
     workers: common.Workers = None,
 ) -> None:
     """Audit a study and make one mask for each image."""
-    with progress_bars() as progress:
-        result = hq.fuse(
-            study,
-            out,
-            method=method,
-            images=images,
-            classes=classes,
-            ignore=ignore or (),
-            unclosed=reading.unclosed_policy(unclosed, repair),
-            resize_masks=resize_masks,
-            skip_bad=skip_bad,
-            prefer=prefer,
-            reference=reference,
-            balance_weight=balance_weight,
-            min_pattern_share=min_pattern_share,
-            posteriors=posteriors,
-            disagreement=disagreement,
-            group=group,
-            group_pattern=group_pattern,
-            seed=seed,
-            workers=workers,
-            progress=progress,
-        )
-    print(result)
+    run("fuse", locals())
 
 
 @app.command()

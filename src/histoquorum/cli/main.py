@@ -1,12 +1,13 @@
 """The `histoquorum` command. Commands import their workflow when run, which keeps help fast."""
 
+import io
 import sys
 from typing import Annotated
 
 import typer
 
 from histoquorum._version import __version__
-from histoquorum.cli import fusion
+from histoquorum.cli import classify, fusion, segmentation
 from histoquorum.errors import InputError
 
 app = typer.Typer(
@@ -20,6 +21,8 @@ app = typer.Typer(
 
 
 app.add_typer(fusion.app)
+app.add_typer(segmentation.app)
+app.add_typer(classify.app, name="classify")
 
 
 def _show_version(asked: bool) -> None:
@@ -39,6 +42,8 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="histoquorum")
     except (InputError, OSError) as error:

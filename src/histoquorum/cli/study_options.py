@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from histoquorum.choices import Unclosed
-from histoquorum.errors import InputError
+from histoquorum.choices import Method, Unclosed
 
 StudyPath = Annotated[
     Path,
@@ -51,9 +50,7 @@ MinPatternShare = Annotated[
         help="Gleason patterns under this share of the image do not count for the grade.",
     ),
 ]
-
-
-def unclosed_policy(unclosed: Unclosed | None, repair: bool) -> Unclosed | None:
-    if repair and unclosed not in (None, Unclosed.REPAIR):
-        raise InputError(f"--repair contradicts --unclosed {unclosed}. Give one of them.")
-    return Unclosed.REPAIR if repair else unclosed
+Reference = Annotated[
+    Method,
+    Option(case_sensitive=False, metavar="METHOD", help="The method behind grades and scores."),
+]

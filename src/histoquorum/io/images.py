@@ -78,3 +78,8 @@ def read_thumbnail(path: Path, size: tuple[int, int]) -> NDArray[np.uint8]:
         image.draft("RGB", size)  # a JPEG decodes far faster at an eighth of its size
         full = Image.fromarray(to_rgb(image))
         return np.asarray(full.resize(size, Image.Resampling.BILINEAR, reducing_gap=2))
+
+
+def image_shape(path: Path) -> tuple[int, int]:
+    with open_image(path) as image:
+        return image.height, image.width

@@ -1,6 +1,8 @@
 """Output folders: never over the inputs, and never half written without saying so."""
 
+import hashlib
 import json
+import math
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -26,11 +28,32 @@ class Stage:
     path: Path
     scratch: Path  # for temporary files; always removed
     record: dict[str, Any] = field(default_factory=dict)  # goes into run.json
+    earlier: dict[str, Any] = field(default_factory=dict)  # the run.json of a finished run
+    kept: set[str] = field(default_factory=set)  # that run's outputs that this one leaves in place
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
     text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False, default=str)
     path.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+
+
+def without_nan(value: Any) -> Any:
+    """JSON has no NaN: an undefined score is null."""
+    if isinstance(value, dict):
+        return {key: without_nan(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [without_nan(each) for each in value]
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
+def digest_of(content: Any) -> str:
+    """A fingerprint of settings and other plain values."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def refuse_overlap(out: Path, inputs: Iterable[Path]) -> None:
@@ -47,12 +70,18 @@ def refuse_overlap(out: Path, inputs: Iterable[Path]) -> None:
 
 @contextmanager
 def output_folder(
-    out: Path, *, command: str, inputs: Iterable[Path], supersedes: Iterable[str] = ()
+    out: Path,
+    *,
+    command: str,
+    inputs: Iterable[Path],
+    supersedes: Iterable[str] = (),
+    resumable: bool = False,
 ) -> Iterator[Stage]:
     """Stage a command's files, then move them into `out` and write run.json last.
 
     The files of an earlier run of `command`, or of one it `supersedes`, are replaced. Any other
     file in the folder is left alone, and the run is refused if it would overwrite one.
+    A `resumable` command finds its stage as a failed or killed run left it.
     """
     refuse_overlap(out, inputs)
     if out.exists() and not out.is_dir():
@@ -66,17 +95,23 @@ def output_folder(
         raise InputError(
             f"Another run is writing to {out}. Wait for it, or give another --out."
         ) from None
-    work = out / _WORK
+    work = out / _WORK / command
     try:
-        earlier = _earlier_outputs(out, {command, *supersedes})
-        shutil.rmtree(work, ignore_errors=True)  # left by a killed run
+        earlier = _earlier_record(out, {command, *supersedes})
+        if not resumable:
+            shutil.rmtree(work, ignore_errors=True)  # left by a killed run
         stage = Stage(work / "files", work / "scratch")
-        stage.path.mkdir(parents=True)
-        stage.scratch.mkdir()
+        stage.earlier = earlier if earlier.get("complete") else {}
+        stage.path.mkdir(parents=True, exist_ok=True)
+        stage.scratch.mkdir(exist_ok=True)
         yield stage
-        _publish(stage, out, command, earlier)
+        _publish(stage, out, command, earlier.get("outputs", set()))
+        resumable = False
     finally:
-        shutil.rmtree(work, ignore_errors=True)
+        if not resumable or not any(path.is_file() for path in work.rglob("*")):
+            shutil.rmtree(work, ignore_errors=True)
+        with suppress(OSError):
+            work.parent.rmdir()
         with suppress(OSError):
             (out / _LOCK).unlink()
         lock.release()
@@ -85,10 +120,10 @@ def output_folder(
                 out.rmdir()  # succeeds only if nothing was published
 
 
-def _earlier_outputs(out: Path, commands: set[str]) -> set[str]:
+def _earlier_record(out: Path, commands: set[str]) -> dict[str, Any]:
     path = out / _RECORD
     if not path.exists():
-        return set()
+        return {}
     try:
         record = json.loads(path.read_bytes())
         version, command = int(record["format_version"]), str(record["command"])
@@ -101,7 +136,7 @@ def _earlier_outputs(out: Path, commands: set[str]) -> set[str]:
         raise InputError(f"{out} was written by a newer histoquorum. Give another --out.")
     if command not in commands:
         raise InputError(f"{out} holds the results of `{command}`. Give another --out.")
-    return names
+    return record | {"outputs": names}
 
 
 def _stays_inside(out: Path, name: str) -> bool:
@@ -126,7 +161,7 @@ def _publish(stage: Stage, out: Path, command: str, earlier: set[str]) -> None:
 
     # If we are killed while moving files, the record says so and still owns all of them.
     write_record(names | earlier, complete=False)
-    for name in earlier - names:
+    for name in earlier - names - stage.kept:
         (out / name).unlink(missing_ok=True)
         for parent in Path(name).parents[:-1]:
             with suppress(OSError):
@@ -134,4 +169,4 @@ def _publish(stage: Stage, out: Path, command: str, earlier: set[str]) -> None:
     for name in names:
         (out / name).parent.mkdir(parents=True, exist_ok=True)
         (stage.path / name).replace(out / name)
-    write_record(names, complete=True)
+    write_record(names | stage.kept, complete=True)

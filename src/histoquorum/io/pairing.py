@@ -9,11 +9,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from itertools import pairwise
+from pathlib import Path, PurePath
 
 from histoquorum.errors import InputError
 
 _SEPARATORS = re.compile(r"([-_.\s]+)")
+_UNSAFE_IN_FILE_NAMES = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^\.')
 Affix = tuple[str, str]  # a prefix and a suffix, with their separators, in folded case
 _NONE: Affix = ("", "")
 
@@ -61,6 +63,17 @@ def pair_files(images: Sequence[Path], masks: Mapping[str, Sequence[Path]]) -> l
             pairs[key].masks[rater] = path
         aliases = _aliases(new, rater) | aliases
     return sorted(pairs.values(), key=lambda pair: name_key(pair.name))
+
+
+def unique_names(source: Path, stems: Mapping[str, PurePath]) -> dict[str, str]:
+    """Name images by stem, with as many of their folders as it takes to tell them all apart."""
+    for depth in range(1, max(len(stem.parts) for stem in stems.values()) + 2):
+        joined = {key: "_".join(stem.parts[-depth:]) or "_" for key, stem in stems.items()}
+        names = {key: _UNSAFE_IN_FILE_NAMES.sub("_", name) for key, name in joined.items()}
+        keys = sorted(map(name_key, names.values()))
+        if not (twice := [a for a, b in pairwise(keys) if a == b]):
+            return names
+    raise InputError(f"{source} has two different images named {twice[0]}. Rename one.")
 
 
 def _by_stem(paths: Sequence[Path]) -> dict[str, Path]:

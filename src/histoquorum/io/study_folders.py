@@ -16,9 +16,7 @@ _GLEASON_SUFFIX = re.compile(r"_classimg_nonconvex$", re.IGNORECASE)
 
 def read_folder_study(root: Path, images: Path | None) -> Study:
     gleason = _subfolders(root, _GLEASON_MAPS)
-    own_images = _subfolders(root, _GLEASON_IMAGES if gleason else "images")
-    if gleason and not own_images:
-        own_images = [f for sub in _subfolders(root) for f in _subfolders(sub, _GLEASON_IMAGES)]
+    own_images = image_folders(root)
     images = images or next(iter(own_images), None)
     holder = root if gleason else next(iter(_subfolders(root, "masks")), root)
     not_raters = {folder.resolve() for folder in [*own_images, *([images] if images else [])]}
@@ -26,9 +24,9 @@ def read_folder_study(root: Path, images: Path | None) -> Study:
     masks = {
         folder.name: files
         for folder in gleason or _subfolders(holder)
-        if folder.resolve() not in not_raters and (files := _mask_files(list_images(folder)))
+        if folder.resolve() not in not_raters and (files := mask_files(list_images(folder)))
     }
-    loose = [] if holder.resolve() in not_raters else _mask_files(sorted(holder.iterdir()))
+    loose = [] if holder.resolve() in not_raters else mask_files(sorted(holder.iterdir()))
     if not masks and not loose:
         raise InputError(
             f"{root} holds no masks. Expected masks/<rater>/ folders, a flat masks/ folder, "
@@ -49,6 +47,15 @@ def read_folder_study(root: Path, images: Path | None) -> Study:
     return Study(root, cases, inputs, bool(gleason), loose)
 
 
+def image_folders(root: Path) -> list[Path]:
+    """Where a study's folder keeps its images, if it does."""
+    if not _subfolders(root, _GLEASON_MAPS):
+        return _subfolders(root, "images")
+    return [
+        f for parent in (root, *_subfolders(root)) for f in _subfolders(parent, _GLEASON_IMAGES)
+    ]
+
+
 def _subfolders(folder: Path, pattern: str = ".*") -> list[Path]:
     return sorted(
         path
@@ -57,7 +64,7 @@ def _subfolders(folder: Path, pattern: str = ".*") -> list[Path]:
     )
 
 
-def _mask_files(paths: list[Path]) -> list[Path]:
+def mask_files(paths: list[Path]) -> list[Path]:
     return [
         path
         for path in paths

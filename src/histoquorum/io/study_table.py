@@ -1,18 +1,15 @@
 """Studies listed in a table with the columns image, rater and mask."""
 
-import re
 from collections import defaultdict
-from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 from histoquorum.errors import InputError
 from histoquorum.io.images import IMAGE_SUFFIXES, list_images
-from histoquorum.io.pairing import name_key
+from histoquorum.io.pairing import name_key, unique_names
 from histoquorum.io.study import Case, Study
 from histoquorum.io.tables import column_key, read_table
 
 _GROUP_COLUMNS = ("group", "patient", "slide")
-_UNSAFE_IN_FILE_NAMES = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^\.')
 
 
 class _Finder:
@@ -51,7 +48,7 @@ def read_table_study(path: Path, images: Path | None, group: str | None) -> Stud
 
     def find_image(cell: str) -> Path | None:
         found = (finder.find(images, cell) if images else None) or finder.find(path.parent, cell)
-        named = by_stem[name_key(_stem_of(cell).name)]
+        named = by_stem[name_key(stem_of(cell).name)]
         return found or (named[0] if len(named) == 1 else None)
 
     stems: dict[str, PurePosixPath] = {}
@@ -64,8 +61,8 @@ def read_table_study(path: Path, images: Path | None, group: str | None) -> Stud
         if not row["image"] or (row["mask"] and not row["rater"]):
             raise InputError(f"{where} has no {'rater' if row['image'] else 'image'}. Fill it in.")
         file = find_image(row["image"])
-        key = str(file.resolve()) if file else name_key(str(_stem_of(row["image"])))
-        stems.setdefault(key, _stem_of(row["image"]))
+        key = str(file.resolve()) if file else name_key(str(stem_of(row["image"])))
+        stems.setdefault(key, stem_of(row["image"]))
         files[key] = file
         if (value := row.get(column)) and groups.setdefault(key, value) != value:
             raise InputError(f"{where} puts {row['image']} in {value}, not {groups[key]} as above.")
@@ -81,7 +78,7 @@ def read_table_study(path: Path, images: Path | None, group: str | None) -> Stud
     if not masks:
         raise InputError(f"{path} lists no masks.")
 
-    names = _unique_names(path, stems)
+    names = unique_names(path, stems)
     cases = [Case(names[key], files[key], masks[key], groups.get(key)) for key in stems]
     listed = [file for case in cases for file in (case.image, *case.masks.values()) if file]
     inputs = [path, *([images] if images else []), *listed]
@@ -92,17 +89,6 @@ def _path_of(cell: str) -> PurePosixPath:
     return PurePosixPath(cell.replace("\\", "/").replace("\x00", ""))
 
 
-def _stem_of(cell: str) -> PurePosixPath:
+def stem_of(cell: str) -> PurePosixPath:
     path = _path_of(cell)
     return path.with_suffix("") if path.suffix.lower() in IMAGE_SUFFIXES else path
-
-
-def _unique_names(table: Path, stems: dict[str, PurePosixPath]) -> dict[str, str]:
-    """Name images by stem, with as many of their folders as it takes to tell them all apart."""
-    for depth in range(1, max(len(stem.parts) for stem in stems.values()) + 2):
-        joined = {key: "_".join(stem.parts[-depth:]) or "_" for key, stem in stems.items()}
-        names = {key: _UNSAFE_IN_FILE_NAMES.sub("_", name) for key, name in joined.items()}
-        keys = sorted(map(name_key, names.values()))
-        if not (twice := [a for a, b in pairwise(keys) if a == b]):
-            return names
-    raise InputError(f"{table} lists two different images named {twice[0]}. Rename one.")

@@ -63,3 +63,24 @@ def cohen_kappa(matrix: ArrayLike) -> Scores:
     total = rows.sum(axis=-1)
     chance = (rows * columns).sum(axis=-1)
     return ratio(hits.sum(axis=-1) * total - chance, total * total - chance)
+
+
+def precision(matrix: ArrayLike) -> Scores:
+    """Per class, the share of the other party's pixels that the reference confirms."""
+    hits, _, columns = _parts(matrix)
+    return ratio(hits, columns)
+
+
+def iou(matrix: ArrayLike) -> Scores:
+    """Per class, the intersection over the union."""
+    hits, rows, columns = _parts(matrix)
+    return ratio(hits, rows + columns - hits)
+
+
+def weighted_kappa(matrix: ArrayLike) -> Scores:
+    """Kappa for ordered classes, in which an error costs the square of its distance."""
+    _, rows, columns = _parts(matrix)
+    ranks = np.arange(rows.shape[-1])
+    cost = (ranks[:, None] - ranks) ** 2
+    observed = (cost * np.asarray(matrix, np.float64)).sum(axis=(-2, -1))
+    return 1 - ratio(observed * rows.sum(axis=-1), ((rows @ cost) * columns).sum(axis=-1))

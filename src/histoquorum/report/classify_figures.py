@@ -1,20 +1,18 @@
 """Charts and thumbnails for the classification reports, as data URIs."""
 
-import base64
-import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from histoquorum.errors import InputError
 from histoquorum.io.images import open_image, read_thumbnail
+from histoquorum.report.charts import BLUE, GREY, ORANGE, chart_uri, new_axes
 from histoquorum.report.pages import picture_uri
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _THUMBNAIL = 150
-_BLUE, _ORANGE, _GREY = "#0b63a5", "#d55e00", "#8a93a1"
 _SOLID_BIN = 20  # a line through bins with fewer decisions would draw noise
 _MAX_LINES = 10  # beyond which labels cannot be told apart by colour
 
@@ -30,26 +28,12 @@ def thumbnail_uri(path: Path) -> str | None:
 
 
 def _axes(x_title: str, y_title: str, width: float = 5.2) -> "Axes":
-    from matplotlib.figure import Figure  # slow to import, and prediction draws no chart
     from matplotlib.ticker import PercentFormatter
 
-    axes = Figure(figsize=(width, 3.7), layout="constrained").subplots()
-    axes.set(xlabel=x_title, ylabel=y_title)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(color="#e8ebf0")
+    axes = new_axes(x_title, y_title, width)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     return axes
-
-
-def _uri(axes: "Axes") -> str:
-    from matplotlib import rc_context
-
-    buffer = io.BytesIO()
-    figure: Any = axes.figure
-    with rc_context({"svg.hashsalt": "histoquorum"}):
-        figure.savefig(buffer, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
 def reliability_chart(bins: Sequence[Mapping[str, float]]) -> str:
@@ -57,21 +41,21 @@ def reliability_chart(bins: Sequence[Mapping[str, float]]) -> str:
     confidence, accuracy, counts = (
         [entry[key] for entry in bins] for key in ("confidence", "accuracy", "count")
     )
-    axes.plot([0, 1], [0, 1], "--", color=_GREY)
+    axes.plot([0, 1], [0, 1], "--", color=GREY)
     solid = [entry for entry in bins if entry["count"] >= _SOLID_BIN]
     line = ([entry[key] for entry in solid] for key in ("confidence", "accuracy"))
-    axes.plot(*line, color=_BLUE, linewidth=1)
+    axes.plot(*line, color=BLUE, linewidth=1)
     sizes = [8 + 300 * count / sum(counts) for count in counts]
-    axes.scatter(confidence, accuracy, sizes, color=_BLUE, zorder=3, clip_on=False)
-    return _uri(axes)
+    axes.scatter(confidence, accuracy, sizes, color=BLUE, zorder=3, clip_on=False)
+    return chart_uri(axes)
 
 
 def referral_chart(curves: Mapping[str, Sequence[float]]) -> str:
     axes = _axes("Pictures referred to a person", "Accuracy on the rest")
-    axes.plot(curves["referred"], curves["by_confidence"], color=_BLUE, label="least confident")
-    axes.plot(curves["referred"], curves["by_uncertainty"], color=_ORANGE, label="most uncertain")
+    axes.plot(curves["referred"], curves["by_confidence"], color=BLUE, label="least confident")
+    axes.plot(curves["referred"], curves["by_uncertainty"], color=ORANGE, label="most uncertain")
     axes.legend(title="Referred first", frameon=False)
-    return _uri(axes)
+    return chart_uri(axes)
 
 
 def size_chart(curve: Sequence[Mapping[str, Any]], labels: Sequence[str]) -> str:
@@ -87,4 +71,4 @@ def size_chart(curve: Sequence[Mapping[str, Any]], labels: Sequence[str]) -> str
         lines += axes.plot(sizes, accuracies, ".-", linewidth=1)
     titles = ["overall", *(label[:30].replace("$", r"\$") for label in shown)]
     axes.legend(lines, titles, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
-    return _uri(axes)
+    return chart_uri(axes)

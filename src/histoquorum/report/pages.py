@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from histoquorum._version import __version__
+from histoquorum.metrics.confusion import ratio
 
 
 def _formatted(value: float | None, pattern: str) -> str:
@@ -30,6 +31,7 @@ def _environment() -> Environment:
     )
     environment.filters["score"] = lambda value, digits=2: _formatted(value, f".{digits}f")
     environment.filters["percent"] = lambda value, digits=1: _formatted(value, f".{digits}%")
+    environment.filters["shares"] = lambda counts: ratio(counts, sum(counts))
     environment.globals.update(version=__version__, zip=zip)
     return environment
 

@@ -1,7 +1,13 @@
 """What the audit can find."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import asdict, dataclass
 from enum import StrEnum
+from pathlib import Path
+
+from histoquorum.io.tables import write_table
+
+COLUMNS = ["image", "rater", "kind", "message"]
 
 
 class Kind(StrEnum):
@@ -22,6 +28,7 @@ class Kind(StrEnum):
     RESIZED = "resized-mask"
     NO_IMAGE = "mask-without-image"
     NO_MASK = "image-without-mask"
+    NO_PREDICTION = "no-prediction"
     UNUSED_FILE = "unused-file"
 
 
@@ -36,6 +43,15 @@ class Finding:
 def in_reporting_order(findings: list[Finding]) -> list[Finding]:
     rank = {kind: position for position, kind in enumerate(Kind)}
     return sorted(findings, key=lambda finding: rank[finding.kind])
+
+
+def write_findings(path: Path, findings: list[Finding]) -> None:
+    write_table(path, COLUMNS, map(asdict, in_reporting_order(findings)))
+
+
+def count_findings(findings: list[Finding]) -> str:
+    kinds = Counter(finding.kind for finding in in_reporting_order(findings))
+    return f"Findings: {', '.join(f'{n:,} {kind}' for kind, n in kinds.items()) or 'none'}."
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,16 +1,16 @@
 """`fuse`: audit a study and make one mask for each image."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 
 from histoquorum.choices import Method
 from histoquorum.consensus.selection import BALANCE_WEIGHT
 from histoquorum.consensus.staple import MAX_ITERATIONS
-from histoquorum.io.output import output_folder
-from histoquorum.io.read_study import read_study
+from histoquorum.io.output import output_folder, without_nan
 from histoquorum.metrics.gleason import MIN_PATTERN_SHARE
 from histoquorum.workflows.findings import Finding, Kind
 from histoquorum.workflows.fuse_case import FusedCase, Products, fuse_case
@@ -18,15 +18,15 @@ from histoquorum.workflows.fusion import find_rater, plan_fusion
 from histoquorum.workflows.fusion_tables import add_fusion_rows, fusion_metrics, promotions
 from histoquorum.workflows.galleries import draw_galleries
 from histoquorum.workflows.parallel import Progress
+from histoquorum.workflows.reading import StudyOptions, open_study, settings_of
 from histoquorum.workflows.study_report import summarise, write_study_report
 from histoquorum.workflows.study_tables import (
     Grader,
     StudyResult,
     run_record,
     study_rows,
-    without_nan,
 )
-from histoquorum.workflows.survey import Reading, pool_for, survey_study
+from histoquorum.workflows.survey import survey_study
 
 _ALWAYS_COMPARED = (Method.VOTE, Method.STAPLE, Method.SSF, Method.DSF)
 
@@ -36,14 +36,6 @@ def fuse(
     out: str | Path,
     *,
     method: str = Method.DSF,
-    images: str | Path | None = None,
-    classes: str | Path | None = None,
-    ignore: int | Iterable[int] = (),
-    group: str | None = None,
-    group_pattern: str | None = None,
-    unclosed: str | None = None,
-    resize_masks: bool = False,
-    skip_bad: bool = False,
     prefer: str | None = None,
     reference: str = Method.STAPLE,
     balance_weight: float = BALANCE_WEIGHT,
@@ -53,32 +45,26 @@ def fuse(
     seed: int = 0,
     workers: int | None = None,
     progress: Progress | None = None,
+    **options: Unpack[StudyOptions],
 ) -> StudyResult:
     """Audit a study and write one mask for each image, tables and a report to `out`.
 
     `method` makes the masks, while grades and headline scores come from `reference`.
-    `unclosed` is "keep", "drop" or "repair"; by default only a Gleason study drops such maps.
+    `options` say how to read the study: images, classes, ignore, group, group_pattern, unclosed,
+    resize_masks and skip_bad, each as the command's option of that name.
     `progress(stage, done, total)` is called as the work goes on.
     """
-    settings = {name: value for name, value in locals().items() if name != "progress"}
+    settings = settings_of(locals())
     method, reference = Method(method), Method(reference)
     compared = list(dict.fromkeys([*_ALWAYS_COMPARED, reference, method]))
-    listed = read_study(study, images=images, group=group, group_pattern=group_pattern)
-    find_rater(listed.raters, prefer)  # fail before the work, not after it
-    reading = Reading.from_options(
-        listed,
-        classes=classes,
-        ignore=ignore,
-        unclosed=unclosed,
-        resize_masks=resize_masks,
-        skip_bad=skip_bad,
-    )
+    reading = open_study(study, **options)
+    find_rater(reading.study.raters, prefer)  # fail before the work, not after it
     grader = Grader(min_pattern_share)
-    pool = pool_for(listed, workers, progress)
+    pool = reading.pool(workers, progress)
     with output_folder(
         Path(out), command="fuse", inputs=reading.inputs, supersedes=["audit"]
     ) as stage:
-        survey = survey_study(listed, reading, stage.scratch, pool)
+        survey = survey_study(reading, stage.scratch, pool)
         plans, balance = plan_fusion(
             survey.cases,
             compared,
@@ -99,7 +85,7 @@ def fuse(
         add_fusion_rows(rows, survey, fused, confusions, products, grader)
         metrics = without_nan(fusion_metrics(survey, rows, fused, confusions, products, balance))
         summary = summarise(survey, metrics, rows)
-        result = StudyResult(Path(out), survey.classes, metrics, summary, rows)
+        result = StudyResult(Path(out), metrics, summary, survey.classes, rows)
         result.write(stage.path)
 
         selector = method if method.selects else Method.DSF

@@ -9,7 +9,7 @@ import numpy as np
 from histoquorum.consensus.runs import Runs
 from histoquorum.consensus.table import RawTable, TooManyValuesError, VoteTable, tabulate
 from histoquorum.errors import InputError
-from histoquorum.io.images import open_image
+from histoquorum.io.images import image_shape
 from histoquorum.io.legend import MapInks
 from histoquorum.io.masks import MaskFile, not_a_mask, read_mask, resize_mask
 from histoquorum.io.scratch import save_table
@@ -23,6 +23,7 @@ class Scan:
 
     case: Case
     stem: Path
+    model: tuple[Path, tuple[int, ...]] | None = None  # a file whose shape the masks must have
     maps: list[MapInks] = field(default_factory=list)
     codes: list[list[int]] = field(default_factory=list)  # per map: each ink's code in the table
     findings: list[Finding] = field(default_factory=list)
@@ -31,8 +32,7 @@ class Scan:
         self.findings.append(Finding(self.case.name, rater, kind, str(message)))
 
 
-def scan_case(job: tuple[Case, Path], *, resize: bool) -> Scan:
-    scan = Scan(*job)
+def scan_case(scan: Scan, *, resize: bool) -> Scan:
     files = {}
     for rater, path in sorted(scan.case.masks.items()):
         try:
@@ -77,11 +77,10 @@ def _tabulate_or_reject(scan: Scan, files: dict[str, MaskFile]) -> tuple[RawTabl
 
 def _of_one_size(scan: Scan, files: dict[str, MaskFile], resize: bool) -> dict[str, MaskFile]:
     """The masks that have the image's size or, with no image, the size that most of them have."""
-    model: tuple[Path, tuple[int, int]] | None = None
+    model = scan.model
     if scan.case.image:
         try:
-            with open_image(scan.case.image) as image:
-                model = scan.case.image, (image.height, image.width)
+            model = scan.case.image, image_shape(scan.case.image)
         except InputError as error:
             scan.note("", Kind.UNREADABLE, error)
     if not files:

@@ -8,29 +8,32 @@ import numpy as np
 
 from histoquorum.choices import Method
 from histoquorum.consensus.table import ABSTAIN
-from histoquorum.io.classes import IGNORED_COLOUR, hex_colour
+from histoquorum.io.classes import IGNORED_COLOUR, ClassSet, hex_colour
 from histoquorum.metrics.confusion import dice, mean_defined, ratio
 from histoquorum.report.pages import write_page
-from histoquorum.workflows.findings import counted
+from histoquorum.workflows.findings import Finding, count_findings, counted
 from histoquorum.workflows.study_tables import Row, StudyResult
 from histoquorum.workflows.survey import Survey
 
 _MAX_RATERS_SHOWN = 40
 
 
-def summarise(survey: Survey, metrics: dict[str, Any], rows: dict[str, list[Row]]) -> list[str]:
-    """The main points, for the terminal and the top of the report."""
-    classes = survey.classes
+def describe_classes(classes: ClassSet) -> str:
     mapping = [
         (str(each.value) if each.name == str(each.value) else f"{each.value} = {each.name}")
         + (f" (with {', '.join(map(str, each.merged))})" if each.merged else "")
         for each in classes.classes
     ]
     ignored = f"; ignored: {', '.join(map(str, classes.ignore))}" if classes.ignore else ""
+    return f"Classes: {', '.join(mapping)}{ignored}."
+
+
+def summarise(survey: Survey, metrics: dict[str, Any], rows: dict[str, list[Row]]) -> list[str]:
+    """The main points, for the terminal and the top of the report."""
     lines = [
         f"{counted(metrics['images'], 'image')} with {counted(metrics['maps'], 'map')} "
         f"by {counted(len(survey.raters), 'rater')}.",
-        f"Classes: {', '.join(mapping)}{ignored}.",
+        describe_classes(survey.classes),
     ]
     if metrics["agreement"] is None:
         lines.append("No image has two usable maps, so there is no agreement to measure.")
@@ -48,8 +51,7 @@ def summarise(survey: Survey, metrics: dict[str, Any], rows: dict[str, list[Row]
         )
     if "balance" in metrics:
         lines += _balance_lines(metrics)
-    found = ", ".join(f"{count:,} {kind}" for kind, count in metrics["findings"].items())
-    lines.append(f"Findings: {found or 'none'}.")
+    lines.append(count_findings([Finding(**row) for row in rows["findings"]]))
     # These change what a user should do next, so they are spelled out.
     return lines + [r["message"] for r in rows["findings"] if r["kind"] == "likely-ignore-value"]
 

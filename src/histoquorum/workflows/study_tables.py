@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from histoquorum.errors import InputError
@@ -16,7 +15,8 @@ from histoquorum.io.output import write_json
 from histoquorum.io.tables import write_table
 from histoquorum.metrics.confusion import accuracy, cohen_kappa, dice, mean_defined
 from histoquorum.metrics.gleason import gleason_grade
-from histoquorum.workflows.findings import Finding, in_reporting_order
+from histoquorum.workflows.findings import COLUMNS, Finding, in_reporting_order
+from histoquorum.workflows.results import Result
 from histoquorum.workflows.survey import Survey, images_with_class
 
 if TYPE_CHECKING:
@@ -24,27 +24,17 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 _FIXED_COLUMNS = {
-    "findings": ["image", "rater", "kind", "message"],
+    "findings": COLUMNS,
     "pairs": ["rater", "other_rater", "pixels", "agreement", "kappa", "dice"],
 }
 
 
 @dataclass(frozen=True, repr=False)
-class StudyResult:
+class StudyResult(Result):
     """What `audit` or `fuse` wrote to `out`. Each table is also a pandas DataFrame here."""
 
-    out: Path
     classes: ClassSet
-    metrics: dict[str, Any]
-    summary: list[str]  # the main points, as sentences
     rows: dict[str, list[Row]]
-
-    def __repr__(self) -> str:
-        return "\n".join([*self.summary, f"Report: {self.report}"])
-
-    @property
-    def report(self) -> Path:
-        return self.out / "report.html"
 
     @property
     def cases(self) -> "pd.DataFrame":
@@ -190,15 +180,6 @@ def study_metrics(survey: Survey, rows: Mapping[str, list[Row]]) -> dict[str, An
             )
         },
     }
-
-
-def without_nan(value: Any) -> Any:
-    """JSON has no NaN: an undefined score is null."""
-    if isinstance(value, dict):
-        return {key: without_nan(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [without_nan(each) for each in value]
-    return None if isinstance(value, float) and np.isnan(value) else value
 
 
 def run_record(survey: Survey, settings: Mapping[str, Any], seed: int | None) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Reading and auditing a whole study: the start of every command that takes one."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,52 +10,16 @@ import numpy as np
 from histoquorum.choices import Unclosed
 from histoquorum.consensus.agreement import Agreement
 from histoquorum.errors import BadFilesError, InputError
-from histoquorum.io.classes import GLEASON, MAX_VALUE, ClassSet, load_classes
-from histoquorum.io.images import open_image
+from histoquorum.io.classes import ClassSet
 from histoquorum.io.legend import Legend, MapInks, build_legend
 from histoquorum.io.study import Study
 from histoquorum.workflows.examine import AuditedCase, Rules, examine_case
 from histoquorum.workflows.findings import Finding, Kind, counted
-from histoquorum.workflows.parallel import Pool, Progress
+from histoquorum.workflows.parallel import Pool
+from histoquorum.workflows.reading import Reading
 from histoquorum.workflows.scan import Scan, scan_case
 
-# The PNG decoder holds the GIL, so past this many pixels processes repay their start.
-_PIXELS_FOR_PROCESSES = 3 * 10**9
 _OUTLIER_FRACTION = 0.6  # of the other raters' kappa with each other
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How to read a study's masks."""
-
-    classes: ClassSet | None  # None keeps the values that the study has
-    ignore: tuple[int, ...]
-    unclosed: Unclosed
-    resize_masks: bool
-    tolerated: frozenset[Kind]  # the kinds of unusable file that do not stop the run
-    inputs: list[Path]  # all that is read, the study included
-
-    @classmethod
-    def from_options(
-        cls,
-        study: Study,
-        *,
-        classes: str | Path | None,
-        ignore: int | Iterable[int],
-        unclosed: str | None,
-        resize_masks: bool,
-        skip_bad: bool,
-        tolerated: Iterable[Kind] = (),
-    ) -> "Reading":
-        declared = load_classes(classes) if classes else GLEASON if study.gleason_layout else None
-        values = tuple(map(int, ignore if isinstance(ignore, Iterable) else [ignore]))
-        if not all(0 <= value <= MAX_VALUE for value in values):
-            raise InputError(f"--ignore takes mask values, from 0 to {MAX_VALUE}.")
-        gleason = study.gleason_layout or bool(declared and declared.graded)
-        policy = Unclosed(unclosed or (Unclosed.DROP if gleason else Unclosed.KEEP))
-        skipped = [Kind.UNREADABLE, Kind.SIZE_MISMATCH] if skip_bad else tolerated
-        files = [Path(classes)] if classes and declared is not GLEASON else []
-        return cls(declared, values, policy, resize_masks, frozenset(skipped), study.inputs + files)
 
 
 @dataclass(frozen=True)
@@ -69,19 +32,12 @@ class Survey:
     cases: list[AuditedCase]
     agreement: Agreement  # of the usable maps
     findings: list[Finding]
+    inks: list[MapInks]  # the values in every readable mask file
 
 
-def pool_for(study: Study, workers: int | None, progress: Progress | None) -> Pool:
-    """Threads for a small study and processes for a large one, judged by its first mask."""
-    masks = [path for case in study.cases for path in case.masks.values()]
-    pixels = 0
-    with suppress(InputError), open_image(masks[0]) as image:
-        pixels = image.width * image.height * len(image.getbands()) * len(masks)
-    return Pool(workers, progress, processes=pixels > _PIXELS_FOR_PROCESSES)
-
-
-def survey_study(study: Study, reading: Reading, scratch: Path, pool: Pool) -> Survey:
-    jobs = [(case, scratch / str(i)) for i, case in enumerate(study.cases) if case.masks]
+def survey_study(reading: Reading, scratch: Path, pool: Pool) -> Survey:
+    study = reading.study
+    jobs = [Scan(case, scratch / str(i)) for i, case in enumerate(study.cases) if case.masks]
     scans = list(pool.map(partial(scan_case, resize=reading.resize_masks), jobs, "Reading masks"))
     findings = [finding for scan in scans for finding in scan.findings]
     maps = [found for scan in scans for found in scan.maps]
@@ -105,7 +61,15 @@ def survey_study(study: Study, reading: Reading, scratch: Path, pool: Pool) -> S
         findings += found
     findings += _pairing_findings(study) + _study_findings(cases, agreement, rules)
     return Survey(
-        study, raters, legend.classes, legend.sources, reading.unclosed, cases, agreement, findings
+        study,
+        raters,
+        legend.classes,
+        legend.sources,
+        reading.unclosed,
+        cases,
+        agreement,
+        findings,
+        maps,
     )
 
 

@@ -1,0 +1,94 @@
+"""A trained segmenter on disk: model.json and model.safetensors."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from histoquorum._version import __version__
+from histoquorum.choices import Network
+from histoquorum.errors import InputError
+from histoquorum.io.classes import ClassSet, MaskClass
+from histoquorum.io.output import write_json
+from histoquorum.segment.recipe import Architecture, Scaling
+
+FORMAT = "histoquorum-segmenter"
+FORMAT_VERSION = 1
+_CARD, _WEIGHTS = "model.json", "model.safetensors"
+
+
+@dataclass(frozen=True)
+class SeenImage:
+    """An image of the study that the model came from."""
+
+    name: str
+    part: str
+    group: str | None
+    height: int
+    width: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    architecture: Architecture
+    classes: ClassSet
+    scaling: Scaling
+    tile: int
+    normalisation: dict[str, list[float]]
+    images: list[SeenImage]
+    training: dict[str, Any]  # the recipe and the labels, for the record
+
+
+def write_model(folder: Path, card: ModelCard, weights: bytes) -> None:
+    content = asdict(card)
+    content["classes"]["by_colour"] = [[*c, value] for c, value in card.classes.by_colour.items()]
+    header = {"format": FORMAT, "format_version": FORMAT_VERSION, "package_version": __version__}
+    (folder / _WEIGHTS).write_bytes(weights)
+    write_json(folder / _CARD, header | content | {"sha256": hashlib.sha256(weights).hexdigest()})
+
+
+def read_model(folder: Path) -> tuple[ModelCard, bytes]:
+    path = folder / _CARD
+    if not path.is_file():
+        raise InputError(
+            f"{folder} is not a finished model: it has no {_CARD}. Give the --out folder of "
+            "`train`, or run `train` again to finish it."
+        )
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format"] != FORMAT:
+            raise ValueError(f"its format is {content['format']}")
+        version, digest = int(content["format_version"]), content["sha256"]
+        card = _parse(content) if version <= FORMAT_VERSION else None
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged or is no segmenter ({error!r}).") from None
+    if card is None:
+        raise InputError(f"{path} has format version {version}. Upgrade histoquorum to read it.")
+    weights = (folder / _WEIGHTS).read_bytes() if (folder / _WEIGHTS).is_file() else b""
+    if hashlib.sha256(weights).hexdigest() != digest:
+        raise InputError(
+            f"{folder / _WEIGHTS} is missing, damaged or another model's. Copy it again."
+        )
+    return card, weights
+
+
+def _parse(content: dict[str, Any]) -> ModelCard:
+    shape, classes = content["architecture"], content["classes"]
+    listed = tuple(
+        MaskClass(**each | {"colour": tuple(each["colour"]), "merged": tuple(each["merged"])})
+        for each in classes["classes"]
+    )
+    if len(listed) != shape["n_classes"]:
+        raise ValueError("the classes do not match the network")
+    by_colour = {(red, green, blue): value for red, green, blue, value in classes["by_colour"]}
+    return ModelCard(
+        Architecture(**shape | {"network": Network(shape["network"])}),
+        ClassSet(listed, tuple(classes["ignore"]), by_colour),
+        Scaling(**content["scaling"]),
+        int(content["tile"]),
+        {key: list(map(float, content["normalisation"][key])) for key in ("mean", "deviation")},
+        [SeenImage(**each) for each in content["images"]],
+        content["training"],
+    )

@@ -1,0 +1,21 @@
+"""The pictures that a model is asked to segment."""
+
+from pathlib import Path
+
+from histoquorum.errors import InputError
+from histoquorum.io.images import list_images
+from histoquorum.io.pairing import unique_names
+from histoquorum.io.study_folders import image_folders
+
+
+def list_pictures(source: Path) -> dict[str, Path]:
+    """By name: one file, a study's images, or every picture in and below a folder."""
+    if not source.exists():
+        raise InputError(f"{source} does not exist.")
+    if source.is_file():
+        return {source.stem: source}
+    folder = next(iter(image_folders(source)), source)
+    if not (paths := list_images(folder)):
+        raise InputError(f"{folder} holds no PNG, JPEG, TIFF, BMP, GIF or WebP pictures.")
+    names = unique_names(folder, {str(p): p.relative_to(folder).with_suffix("") for p in paths})
+    return {names[str(path)]: path for path in paths}

@@ -1,0 +1,1 @@
+"""Segmentation networks: building, training and tiled prediction, on arrays."""

@@ -1,0 +1,119 @@
+"""What to train, and how."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from histoquorum.choices import Augmentation, Network, Preset
+from histoquorum.errors import InputError
+
+STRIDE = 32  # every network takes sides that are a multiple of this
+MAX_CROP = 4096
+
+
+@dataclass(frozen=True)
+class Architecture:
+    network: Network
+    backbone: str
+    n_classes: int
+    auxiliary: bool = False
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """How an image is reduced before a network sees it: by `scale`, or to a longer `side`."""
+
+    scale: float = 1.0
+    side: int | None = None
+
+    def shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        factor = self.side / max(shape[:2]) if self.side else self.scale
+        return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    network: Network = Network.UNET
+    backbone: str = "resnet18"
+    auxiliary_weight: float = 0.0
+    scale: float | None = None  # None chooses one from the study's images, unless `side` is set
+    side: int | None = None
+    crop: int = 128
+    batch_size: int = 16  # in each process
+    epochs: int = 150
+    minutes: float | None = None  # if set, replaces `epochs`
+    optimiser: str = "adamw"
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.05
+    warm_up: float = 0.03  # the share of the schedule over which the rate rises from zero
+    augmentation: Augmentation = Augmentation.FULL
+    levelling: float = 0.5  # how far rare classes are repeated: 0 not at all, 1 until level
+    crops_by_area: bool = True  # an epoch covers each image about once; else one crop of each
+    filter_glass: bool = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "network", Network(self.network))
+        object.__setattr__(self, "augmentation", Augmentation(self.augmentation))
+        positive = {
+            "--batch-size": self.batch_size,
+            "--epochs": self.epochs,
+            "--minutes": self.minutes,
+            "--scale": self.scale,
+            "--learning-rate": self.learning_rate,
+        }
+        for option, value in positive.items():
+            if value is not None and not 0 < value < math.inf:
+                raise InputError(f"{option} must be a positive number, not {value}.")
+        if self.scale and self.scale > 4:
+            raise InputError(f"--scale is a factor such as 0.5, at most 4, not {self.scale}.")
+        if self.crop % STRIDE or not 2 * STRIDE <= self.crop <= MAX_CROP:
+            raise InputError(
+                f"--crop must be a multiple of {STRIDE} from {2 * STRIDE} to {MAX_CROP}, "
+                f"not {self.crop}."
+            )
+        if not 0 <= self.levelling <= 1:
+            raise InputError(f"--levelling runs from 0 to 1, not {self.levelling}.")
+        if not 0 <= self.auxiliary_weight < math.inf:
+            raise InputError(f"--auxiliary-weight cannot be {self.auxiliary_weight}.")
+        if self.auxiliary_weight and self.network is not Network.PSPNET:
+            raise InputError("Only the PSPNet has an auxiliary branch. Add --model pspnet.")
+
+    def rate_at(self, progress: float) -> float:
+        """Eq. 14 of the DSF paper, after the warm-up; `progress` runs from 0 to 1."""
+        rise = min(1, (progress + 1e-3) / self.warm_up) if self.warm_up else 1
+        return self.learning_rate * rise * max(0, 1 - progress) ** 0.9
+
+
+PAPER = Recipe(
+    network=Network.PSPNET,
+    backbone="resnet101",
+    side=1024,
+    crop=768,
+    batch_size=2,
+    epochs=50,
+    optimiser="sgd",
+    learning_rate=1e-3,
+    weight_decay=1e-4,
+    warm_up=0,
+    augmentation=Augmentation.GEOMETRY,
+    levelling=1,
+    crops_by_area=False,
+)
+
+
+def choose_scale(shapes: Sequence[Sequence[int]]) -> float:
+    """Half size, less if the median image would exceed 1024 pixels, more if it would be tiny."""
+    side = statistics.median(max(shape) for shape in shapes)
+    return round(min(1, max(0.5, 128 / side), 1024 / side), 4)
+
+
+def make_recipe(preset: str, **changes: Any) -> Recipe:
+    """A preset, with each of `changes` that is not None."""
+    given = {name: value for name, value in changes.items() if value is not None}
+    if "epochs" in given and "minutes" in given:
+        raise InputError("Give --epochs or --minutes, not both.")
+    if "scale" in given:
+        given["side"] = None
+    return replace(PAPER if Preset(preset) is Preset.PAPER else Recipe(), **given)

@@ -1,0 +1,104 @@
+"""Running a trainer, with checkpoints, learning curves and progress."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from histoquorum.metrics.confusion import accuracy, iou, mean_defined
+from histoquorum.segment.hardware import Hardware
+from histoquorum.segment.networks import RANDOM, Segmenter, build_network
+from histoquorum.segment.recipe import Architecture, Recipe
+from histoquorum.segment.sampling import Crops
+from histoquorum.segment.storage import dump_state, load_state
+from histoquorum.segment.training import Trainer
+from histoquorum.workflows.parallel import Progress
+
+_CURVE_POINTS = 50
+_POINTS_PER_VALIDATION = 5
+_VALIDATION_PIXELS = 2**21
+_MIN_CHECKPOINT_SECONDS = 10
+_CHECKPOINT_SHARE = 0.01  # of the time, at most
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a process needs in order to train."""
+
+    architecture: Architecture
+    weights: str | Path | None
+    recipe: Recipe
+    training: Crops
+    validation: Crops | None
+    seed: int
+    checkpoint: Path
+    seconds: float | None  # what is left of the time budget
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Segmenter
+    history: list[dict[str, Any]]
+    resumed_at: int  # a step, or 0
+
+
+def fit(job: Job, hardware: Hardware, progress: Progress | None, *, first: bool) -> Fitted:
+    """Train, from the job's checkpoint if there is one. Only the `first` process writes."""
+    began = time.perf_counter()
+    resuming = job.checkpoint.exists()
+    torch.manual_seed(job.seed)
+    # The others get their weights from the first process.
+    model = build_network(job.architecture, job.weights if first and not resuming else RANDOM)
+    trainer = Trainer(model, job.training, job.recipe, hardware, job.seed)
+    history: list[dict[str, Any]] = []
+    seconds = job.seconds and max(job.seconds - (time.perf_counter() - began), job.seconds / 2)
+    if resuming:
+        with job.checkpoint.open("rb") as file:
+            state = load_state(file)
+        trainer.restore(state)
+        history, seconds = state["history"], state["seconds"]
+    resumed_at = trainer.position.step
+
+    def save() -> float:
+        """Write a checkpoint, and return when the next is due."""
+        start, draft = time.perf_counter(), job.checkpoint.with_suffix(".draft")
+        with draft.open("wb") as file:
+            dump_state(trainer.state() | {"history": history, "seconds": seconds}, file)
+        draft.replace(job.checkpoint)
+        end = time.perf_counter()
+        return end + max(_MIN_CHECKPOINT_SECONDS, (end - start) / _CHECKPOINT_SHARE)
+
+    due = time.perf_counter() + _MIN_CHECKPOINT_SECONDS
+    point = int(trainer.position.progress * _CURVE_POINTS)
+    total = max(1, round(seconds)) if seconds else trainer.total_steps
+    for position in trainer.steps(seconds):
+        if not first:
+            continue
+        previous, point = point, int(position.progress * _CURVE_POINTS)
+        if point > previous:
+            validate = point // _POINTS_PER_VALIDATION > previous // _POINTS_PER_VALIDATION
+            history.append(_measure(trainer, job, validate=validate))
+        if time.perf_counter() > due:
+            due = save()
+        if progress:
+            progress("Training", round(position.progress * total), total)
+    return Fitted(model, history, resumed_at)
+
+
+def _measure(trainer: Trainer, job: Job, *, validate: bool) -> dict[str, Any]:
+    position = trainer.position
+    row = {
+        "step": position.step,
+        "epoch": trainer.epoch,
+        "seconds": position.seconds,
+        "loss": trainer.take_loss(),
+    }
+    if validate and job.validation:
+        count = min(len(job.validation.epoch), max(16, _VALIDATION_PIXELS // job.recipe.crop**2))
+        loss, matrix = trainer.validate(job.validation, count, job.architecture.n_classes)
+        row["validation_loss"] = float(loss)
+        row["validation_accuracy"] = float(accuracy(matrix))
+        row["validation_mean_iou"] = float(mean_defined(iou(matrix)))
+    return row

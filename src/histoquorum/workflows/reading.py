@@ -1,0 +1,85 @@
+"""The options of every command that reads a study, checked before any work starts."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypedDict
+
+from histoquorum.choices import Unclosed
+from histoquorum.errors import InputError
+from histoquorum.io.classes import GLEASON, MAX_VALUE, ClassSet, load_classes
+from histoquorum.io.images import open_image
+from histoquorum.io.read_study import read_study
+from histoquorum.io.study import Study
+from histoquorum.workflows.findings import Kind
+from histoquorum.workflows.parallel import Pool, Progress
+
+# The PNG decoder holds the GIL, so past this many pixels processes repay their start.
+_PIXELS_FOR_PROCESSES = 3 * 10**9
+
+
+class StudyOptions(TypedDict, total=False):
+    images: str | Path | None
+    classes: str | Path | None
+    ignore: int | Iterable[int]
+    group: str | None
+    group_pattern: str | None
+    unclosed: str | None
+    resize_masks: bool
+    skip_bad: bool
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A listed study, and how to read its masks."""
+
+    study: Study
+    classes: ClassSet | None  # None keeps the values that the study has
+    ignore: tuple[int, ...]
+    unclosed: Unclosed
+    resize_masks: bool
+    tolerated: frozenset[Kind]  # the kinds of unusable file that do not stop the run
+    inputs: list[Path]  # all that is read
+
+    @property
+    def skip_bad(self) -> bool:
+        return Kind.UNREADABLE in self.tolerated
+
+    def pool(self, workers: int | None, progress: Progress | None) -> Pool:
+        """Threads for a small study and processes for a large one, judged by its first mask."""
+        masks = [path for case in self.study.cases for path in case.masks.values()]
+        pixels = 0
+        with suppress(InputError), open_image(masks[0]) as image:
+            pixels = image.width * image.height * len(image.getbands()) * len(masks)
+        return Pool(workers, progress, processes=pixels > _PIXELS_FOR_PROCESSES)
+
+
+def open_study(
+    path: str | Path,
+    *,
+    images: str | Path | None = None,
+    classes: str | Path | None = None,
+    ignore: int | Iterable[int] = (),
+    group: str | None = None,
+    group_pattern: str | None = None,
+    unclosed: str | None = None,
+    resize_masks: bool = False,
+    skip_bad: bool = False,
+) -> Reading:
+    study = read_study(path, images=images, group=group, group_pattern=group_pattern)
+    declared = load_classes(classes) if classes else GLEASON if study.gleason_layout else None
+    values = tuple(map(int, ignore if isinstance(ignore, Iterable) else [ignore]))
+    if not all(0 <= value <= MAX_VALUE for value in values):
+        raise InputError(f"--ignore takes mask values, from 0 to {MAX_VALUE}.")
+    gleason = study.gleason_layout or bool(declared and declared.graded)
+    policy = Unclosed(unclosed or (Unclosed.DROP if gleason else Unclosed.KEEP))
+    tolerated = frozenset([Kind.UNREADABLE, Kind.SIZE_MISMATCH] if skip_bad else [])
+    inputs = study.inputs + ([Path(classes)] if classes and declared is not GLEASON else [])
+    return Reading(study, declared, values, policy, resize_masks, tolerated, inputs)
+
+
+def settings_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """A command's arguments as run.json records them."""
+    flat = {**arguments, **arguments["options"]}
+    return {name: value for name, value in flat.items() if name not in ("options", "progress")}

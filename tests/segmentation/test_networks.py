@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+from tasks import TINY, scene, write_task
+
+import histoquorum as hq
+
+torch = pytest.importorskip("torch")
+
+from torch.nn import functional  # noqa: E402
+
+from histoquorum.choices import Network  # noqa: E402
+from histoquorum.segment.enlarging import enlarge_bands  # noqa: E402
+from histoquorum.segment.hardware import Hardware  # noqa: E402
+from histoquorum.segment.networks import build_network  # noqa: E402
+from histoquorum.segment.pspnet import BINS, Pyramid  # noqa: E402
+from histoquorum.segment.recipe import PAPER, Architecture  # noqa: E402
+from histoquorum.segment.sampling import Crops  # noqa: E402
+from histoquorum.segment.tiling import TiledPredictor  # noqa: E402
+from histoquorum.segment.training import Trainer, pixel_loss  # noqa: E402
+
+EXACT = Hardware(torch.device("cpu"), None)
+
+
+def test_the_papers_pspnet_has_96_square_features_and_takes_a_step():
+    model = build_network(Architecture(PAPER.network, PAPER.backbone, 3), "random")
+    shapes = []
+    model.network.pyramid.register_forward_pre_hook(lambda _, x: shapes.append(x[0].shape))
+    before = model.network.encoder.conv1.weight.detach().clone()
+    recipe = type(PAPER)(**vars(PAPER) | {"batch_size": 1})
+    trainer = Trainer(
+        model, Crops([scene(0, 1024)], [0], recipe, 0), recipe, Hardware.find("cpu"), 0
+    )
+    next(trainer.steps())
+    assert shapes == [(1, 2048, 96, 96)]
+    assert 0 < trainer.take_loss() < 10
+    assert not torch.equal(before, model.network.encoder.conv1.weight)
+
+
+def test_the_pyramid_equals_upsampling_concatenating_and_convolving():
+    torch.manual_seed(0)
+    pyramid, features = Pyramid(16).eval(), torch.randn(2, 16, 13, 9)
+    pooled = [
+        functional.interpolate(
+            level(functional.adaptive_avg_pool2d(features, size)), (13, 9), mode="bilinear"
+        )
+        for size, level in zip(BINS, pyramid.levels, strict=True)
+    ]
+    taps = [each.weight.view(3, 3, 4, 4).permute(2, 3, 0, 1) for each in pyramid.pooled_taps]
+    kernel = torch.cat([pyramid.local.weight, *taps], dim=1)
+    plain = functional.conv2d(torch.cat([features, *pooled], dim=1), kernel, padding=1)
+    assert torch.allclose(pyramid(features), pyramid.norm(plain).relu(), atol=1e-6)
+
+
+def test_the_loss_ignores_unlabelled_pixels_and_soft_labels_extend_hard_ones():
+    torch.manual_seed(0)
+    logits = torch.randn(2, 3, 4, 4, requires_grad=True)
+    hard = torch.randint(3, (2, 4, 4))
+    soft = 255 * functional.one_hot(hard).permute(0, 3, 1, 2)
+    hard[0, 0], soft[0, :, 0] = 255, 0
+    expected = functional.cross_entropy(logits, hard, ignore_index=255).item()
+    assert pixel_loss(logits, hard).item() == pytest.approx(expected)
+    assert pixel_loss(logits, soft).item() == pytest.approx(expected)
+    for nothing in (torch.full_like(hard, 255), 0 * soft):
+        pixel_loss(logits, nothing).backward()
+        assert not logits.grad.any()
+
+
+@pytest.mark.parametrize("network", list(Network))
+@pytest.mark.parametrize("shape", [(64, 64), (150, 97), (20, 200)])
+def test_tiles_are_blended_as_a_plain_loop_over_the_unchanged_network_would(network, shape):
+    torch.manual_seed(0)
+    model = build_network(Architecture(network, "resnet10t", 3), "random")
+    image = scene(0, 200)[0][: shape[0], : shape[1]]
+    model(torch.from_numpy(np.stack([scene(i, 64)[0] for i in range(4)])))  # moves the statistics
+    model.eval()
+    tall = 64 if shape[0] > 32 else 32
+    padded = np.pad(image, ((0, max(0, tall - shape[0])), (0, 0), (0, 0)), "symmetric")
+    bells = [np.exp(-32 * ((np.arange(n) + 0.5) / n - 0.5) ** 2).clip(0.01) for n in (tall, 64)]
+    sums, weights = np.zeros((3, *padded.shape[:2])), np.zeros(padded.shape[:2])
+    for y in {min(y, len(padded) - tall) for y in range(0, len(padded), tall // 2)}:
+        for x in {min(x, shape[1] - 64) for x in range(0, shape[1], 32)}:
+            tile = torch.from_numpy(padded[None, y : y + tall, x : x + 64].copy())
+            sums[:, y : y + tall, x : x + 64] += model(tile)[0].detach().numpy() * np.outer(*bells)
+            weights[y : y + tall, x : x + 64] += np.outer(*bells)
+    expected = torch.from_numpy(sums / weights).softmax(dim=0).numpy()[:, : shape[0]]
+    bands = list(TiledPredictor(model, EXACT, 64, 0.5).probabilities(image))
+    assert max(band.shape[1] for band in bands) <= 64
+    assert np.allclose(np.concatenate(bands, axis=1), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(23, 17), (161, 90), (9, 5)])
+def test_enlarging_in_bands_equals_interpolating_the_whole(shape):
+    torch.manual_seed(0)
+    small = torch.randn(1, 4, 23, 17).softmax(dim=1)
+    best, expected = functional.interpolate(small, shape, mode="bilinear")[0].max(dim=0)
+    labels, doubt = enlarge_bands(np.split(small[0].numpy(), [1, 8, 20], axis=1), (23, 17), shape)
+    assert np.mean(labels == expected.numpy()) > 0.999
+    assert np.abs(doubt - 255 * (1 - best.numpy())).max() < 0.51
+
+
+def test_backbone_weights_load_from_a_file_and_a_failure_is_an_error(tmp_path):
+    import timm
+    from safetensors.torch import save_file
+
+    source = timm.create_model("test_resnet")
+    save_file(source.state_dict(), tmp_path / "w.safetensors")
+    for network in (Network.PSPNET, Network.UNET):
+        model = build_network(Architecture(network, "test_resnet", 2), tmp_path / "w.safetensors")
+        assert torch.equal(next(model.parameters()), next(source.parameters()))
+    with pytest.raises(hq.InputError, match="Cannot build unet on resnet18"):
+        build_network(Architecture(Network.UNET, "resnet18", 2), tmp_path / "w.safetensors")
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
+@pytest.mark.parametrize("network", list(Network))
+def test_a_model_trained_on_a_gpu_predicts_alike_on_both(tmp_path, network):
+    study = write_task(tmp_path / "study")
+    options = TINY | {"backbone": "resnet10t", "epochs": 40, "learning_rate": 0.005}
+    result = hq.train(study, tmp_path / "model", model=network, device="cuda", **options)
+    assert result.metrics["accuracy"] > 0.9
+    for device in ("cuda", "cpu"):
+        hq.predict(tmp_path / "model", study, tmp_path / device, device=device)
+    same = hq.evaluate(tmp_path / "cuda", tmp_path / "cpu/masks", tmp_path / "e", include_seen=True)
+    assert same.metrics["accuracy"] > 0.995

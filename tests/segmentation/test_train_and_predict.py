@@ -1,0 +1,271 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from studies import fused_masks, load, read_csv, save, snapshot
+from tasks import TINY, scene, write_task
+
+import histoquorum as hq
+
+pytest.importorskip("torch")
+
+from histoquorum.workflows import train_setup
+
+FIXTURE = Path(__file__).parent / "segmenter-v1"
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return write_task(tmp_path_factory.mktemp("task") / "study")
+
+
+@pytest.fixture(scope="module")
+def model(study):
+    options = {"classes": "gleason", "group_pattern": r"p\d", "epochs": 25, "learning_rate": 0.01}
+    return hq.train(study, study.parent / "model", **TINY | options).out
+
+
+def card(model):
+    return json.loads((model / "model.json").read_text())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model": "pspnet", "auxiliary_weight": 0.5},
+        {"model": "unet", "labels": "soft"},
+        {"model": "deeplabv3plus", "labels": "study-staple", "backbone": "resnet10t"},
+    ],
+)
+def test_each_network_learns_a_small_task(study, tmp_path, options):
+    hq.train(study, tmp_path / "model", **TINY | {"epochs": 25, "learning_rate": 0.01} | options)
+    hq.predict(tmp_path / "model", study, tmp_path / "masks")
+    scores = hq.evaluate(tmp_path / "masks", study, tmp_path / "scores").metrics
+    assert scores["images"] == 2
+    assert scores["mean_iou"] > 0.7
+
+
+@pytest.mark.parametrize("network", ["pspnet", "deeplabv3plus"])
+def test_batches_of_one_and_ignored_crops_do_no_harm(study, tmp_path, network):
+    shutil.copytree(study, tmp_path / "study")
+    for path in (tmp_path / "study/masks").rglob("*.png"):
+        save(path, np.where(np.indices((96, 96)).sum(axis=0) < 12, np.eye(96), 9).astype(np.uint8))
+    options = TINY | {"backbone": "resnet10t", "batch_size": 1, "epochs": 2, "ignore": 9}
+    hq.train(tmp_path / "study", tmp_path / "model", model=network, **options)
+    losses = [float(row["loss"]) for row in read_csv(tmp_path / "model/history.csv")]
+    assert 0 in losses
+    assert np.isfinite(losses).all()
+
+
+def test_a_killed_run_resumes_and_ends_like_an_unbroken_one(study, tmp_path):
+    options = TINY | {"model": "pspnet", "epochs": 6}
+    script = f"""
+import os, histoquorum as hq
+from histoquorum.workflows import fitting
+fitting._MIN_CHECKPOINT_SECONDS, fitting._CHECKPOINT_SHARE = 0, 100
+def die(stage, done, total):
+    if stage == "Training" and done == 9:
+        os.kill(os.getpid(), 9)
+hq.train({str(study)!r}, {str(tmp_path / "killed")!r}, progress=die, **{options!r})
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode
+    with pytest.raises(hq.InputError, match="not a finished model"):
+        hq.predict(tmp_path / "killed", study, tmp_path / "masks")
+    assert "resumed at step 9" in repr(hq.train(study, tmp_path / "killed", **options))
+    hq.train(study, tmp_path / "whole", **options)
+    assert card(tmp_path / "killed") == card(tmp_path / "whole")  # which has the weights' digest
+    assert not list((tmp_path / "killed").glob(".*"))
+
+    assert "already trained" in repr(hq.train(study, tmp_path / "whole", **options))
+    hq.train(study, tmp_path / "whole", **options, seed=1)
+    assert card(tmp_path / "killed")["sha256"] != card(tmp_path / "whole")["sha256"]
+
+
+def test_two_processes_under_torchrun_train_one_model(study, tmp_path):
+    options = [f"--{name.replace('_', '-')}={value}" for name, value in TINY.items()]
+    launcher = ["torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    launcher += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    arguments = ["train", study, "--out", tmp_path / "model", "--device=cpu", "--epochs=30"]
+    command = [sys.executable, "-m", *launcher, "-m", "histoquorum", *arguments, *options]
+    done = subprocess.run(
+        [*command, "--learning-rate=0.01"], capture_output=True, text=True, timeout=400, check=False
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("Trained unet") == 1
+    assert card(tmp_path / "model")["training"]["processes"] == 2
+    metrics = json.loads((tmp_path / "model/metrics.json").read_text())
+    assert metrics["step"] == np.ceil(30 * 14 / 8)  # 7 images of 2 crops, 4 a step in each process
+    assert metrics["accuracy"] > 0.85
+
+
+def test_a_time_budget_ends_the_schedule(study, tmp_path):
+    result = hq.train(study, tmp_path / "model", minutes=0.01, **TINY)
+    assert result.metrics["step"] >= 1
+    assert card(tmp_path / "model")["training"]["recipe"]["minutes"] == 0.01
+
+
+def test_nothing_in_held_out_images_changes_the_model(study, tmp_path, monkeypatch):
+    parts = {
+        f"p{i // 2}_{i % 2}": "train" if i < 6 else "test" if i < 9 else "val" for i in range(10)
+    }
+    (tmp_path / "split.csv").write_text(
+        "image,part\n" + "".join(f"{n},{p}\n" for n, p in parts.items())
+    )
+    changed = shutil.copytree(study, tmp_path / "changed")
+    for name in list(parts)[6:]:
+        save(changed / "images" / f"{name}.png", scene(99)[0])
+        save(changed / "masks/ben" / f"{name}.png", np.full((96, 96), 4, np.uint8))
+    planned, plan = [], train_setup.plan_fusion
+
+    def record(cases, *arguments, **options):
+        planned.append({parts[case.case.name] for case in cases})
+        return plan(cases, *arguments, **options)
+
+    monkeypatch.setattr(train_setup, "plan_fusion", record)
+    for source, out in ((study, "a"), (changed, "b")):
+        hq.train(source, tmp_path / out, split=tmp_path / "split.csv", epochs=2, **TINY)
+    assert planned == [{"train"}, {"val"}] * 2
+    assert card(tmp_path / "a")["sha256"] == card(tmp_path / "b")["sha256"]
+
+
+def test_patients_stay_on_one_side_and_seen_images_are_not_scored(study, model, tmp_path):
+    split = read_csv(model / "split.csv")
+    assert len({(row["image"][:2], row["part"]) for row in split}) == 5
+    images = shutil.copytree(study / "images", tmp_path / "images")
+    trained = next(row["image"] for row in split if row["part"] == "train")
+    shutil.copy(images / f"{trained}.png", images / "renamed.png")
+    save(images / f"{trained}.png", load(images / f"{trained}.png"), compress_level=0)
+    hq.predict(model, images, tmp_path / "out")
+    seen = {row["image"]: row["seen"] for row in read_csv(tmp_path / "out/cases.csv")}
+    assert seen["renamed"] == seen[trained] == "train"
+
+    for source in (tmp_path / "out", tmp_path / "out/masks"):
+        hq.evaluate(source, study, tmp_path / "scores")
+        scored = [row["image"] for row in read_csv(tmp_path / "scores/cases.csv")]
+        assert scored == [row["image"] for row in split if row["part"] == "test"]
+    assert hq.evaluate(source, study, tmp_path / "all", include_seen=True).metrics["images"] == 10
+
+
+def test_predictions_have_each_images_own_size_areas_and_grade(model, tmp_path):
+    image, labels = scene(50, 300)
+    for name, window in {
+        "large": np.s_[:, :211],
+        "tiny": np.s_[:5, :9],
+        "a/large": np.s_[:],
+    }.items():
+        save(tmp_path / "images" / f"{name}.png", image[window])
+    hq.predict(model, tmp_path / "images", tmp_path / "out")
+    masks = fused_masks(tmp_path / "out")
+    assert {n: m.shape for n, m in masks.items()} == {
+        "a_large": (300, 300),
+        "large": (300, 211),
+        "tiny": (5, 9),
+    }
+    assert np.mean(masks["a_large"] == np.uint8([0, 3, 4])[labels]) > 0.9
+    row = read_csv(tmp_path / "out/cases.csv")[0]
+    areas = {k: int(np.sum(masks["a_large"] == k)) for k in (3, 4)}
+    assert int(row["area_pattern 4"]) == areas[4]
+    assert row["gleason_score"] == hq.gleason_grade(areas).score
+    doubt = load(tmp_path / "out/uncertainty/a_large.png")
+    wrong = masks["a_large"] != np.uint8([0, 3, 4])[labels]
+    assert doubt[wrong].mean() > doubt[~wrong].mean()
+
+
+def test_a_rerun_skips_finished_images_and_redoes_changed_ones(study, model, tmp_path):
+    images, out = shutil.copytree(study / "images", tmp_path / "images"), tmp_path / "out"
+
+    def stop(stage, done, total):
+        if done == 4:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        hq.predict(model, images, out, progress=stop)
+    assert not (out / "run.json").exists()
+    (images / "p0_0.png").unlink()
+    assert "9 images, of which 3 had been" in repr(hq.predict(model, images, out))
+    save(images / "p1_0.png", scene(77)[0])
+    (out / "masks/p2_0.png").unlink()
+    assert "9 images, of which 7 had been" in repr(hq.predict(model, images, out))
+    hq.predict(model, images, tmp_path / "clean")
+    resumed, clean = (snapshot(f) | {Path("report.html"): b""} for f in (out, tmp_path / "clean"))
+    assert resumed == clean
+    assert "had been" not in repr(hq.predict(model, images, out, overlap=0.5))
+
+
+def test_unreadable_images_are_named_together(study, model, tmp_path):
+    broken = shutil.copytree(study, tmp_path / "study")
+    for name in ("p0_0", "p1_1"):
+        path = broken / "images" / f"{name}.png"
+        path.write_bytes(path.read_bytes()[:3000])
+    (tmp_path / "split.csv").write_text("image,part\np0_0,train\np1_1,train\np2_0,train\n")
+    with pytest.raises(hq.BadFilesError, match=r"(?s)p0_0.*p1_1"):
+        hq.predict(model, broken, tmp_path / "out")
+    assert hq.predict(model, broken, tmp_path / "out", skip_bad=True).metrics["images"] == 8
+    options = TINY | {"split": tmp_path / "split.csv", "epochs": 1}
+    with pytest.raises(hq.BadFilesError, match=r"(?s)p0_0.*p1_1"):
+        hq.train(broken, tmp_path / "model", **options)
+    assert "2 unreadable-file" in repr(
+        hq.train(broken, tmp_path / "model", skip_bad=True, **options)
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "edit", "message"),
+    [
+        ("model.safetensors", lambda data: data[:-9], "damaged"),
+        ("model.json", lambda data: data[:99], "damaged"),
+        (
+            "model.json",
+            lambda d: d.replace(b'"format_version": 1', b'"format_version": 2'),
+            "Upgrade",
+        ),
+        ("model.json", lambda data: data.replace(b"test_resnet", b"resnet10t"), "do not fit"),
+    ],
+)
+def test_a_damaged_or_newer_model_is_explained(study, tmp_path, file, edit, message):
+    copy = shutil.copytree(FIXTURE, tmp_path / "model")
+    (copy / file).write_bytes(edit((copy / file).read_bytes()))
+    with pytest.raises(hq.InputError, match=message):
+        hq.predict(copy, study, tmp_path / "out")
+
+
+def test_a_stored_model_of_format_version_1_still_works(tmp_path):
+    image, labels = scene(50, 200)
+    hq.predict(FIXTURE, save(tmp_path / "a.png", image), tmp_path / "out")
+    assert np.mean(fused_masks(tmp_path / "out")["a"] == np.uint8([0, 3, 4])[labels]) > 0.9
+
+
+def test_compare_scores_every_row_on_one_split_and_resumes(study, tmp_path):
+    options = TINY | {"classes": "gleason", "epochs": 1, "truth": study / "masks/ben"}
+    result = hq.compare(study, tmp_path / "out", **options)
+    models = sorted((tmp_path / "out/runs").glob("*/model"))
+    assert len(models) == len(result.metrics["rows"]) == 6
+    assert len({(each / "split.csv").read_text() for each in models}) == 1
+    assert {
+        (card(m)["architecture"]["network"], card(m)["training"]["labels"]) for m in models
+    } == {
+        ("pspnet", "dsf"),
+        ("pspnet", "ssf"),
+        ("pspnet", "staple"),
+        ("unet", "soft"),
+        ("deeplabv3plus", "staple"),
+    }
+    assert list(result.metrics["rows"]["DSF"]) == ["DSF", "STAPLE", "truth"]
+    assert result.report.read_text().count("<h2>Table") == 4
+    written = [(each / "model.safetensors").stat().st_mtime_ns for each in models]
+    assert hq.compare(study, tmp_path / "out", **options).metrics == result.metrics
+    assert written == [(each / "model.safetensors").stat().st_mtime_ns for each in models]
+
+
+def test_a_missing_extra_is_named(study, tmp_path):
+    script = (
+        "import sys; sys.modules['torch'] = None; from histoquorum.cli.main import main; main()"
+    )
+    for command in (["train", study], ["predict", FIXTURE, study], ["compare", study]):
+        arguments = [sys.executable, "-c", script, *command, "--out", tmp_path / "out"]
+        done = subprocess.run(arguments, capture_output=True, text=True, check=False)
+        assert done.stderr.startswith('Error: Networks need the "deep" extra')
