@@ -184,7 +184,8 @@ def test_a_classes_file_names_merges_and_ignores(study, tmp_path):
     assert np.array_equal(
         fused_masks(tmp_path / "out")["007"][expected != 99], expected[expected != 99]
     )
-    assert load_classes(tmp_path / "out/classes.csv") == result.classes
+    again = load_classes(tmp_path / "out/classes.csv")
+    assert (again.classes, again.ignore) == (result.classes.classes, (3,))
 
 
 @pytest.mark.parametrize(

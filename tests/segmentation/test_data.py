@@ -23,6 +23,11 @@ def test_the_paper_preset_is_the_papers_recipe():
     assert [recipe.rate_at(p) for p in (0, 0.5, 1)] == pytest.approx([1e-3, 1e-3 * 0.5**0.9, 0])
 
 
+def test_the_default_length_suits_studies_of_any_size():
+    assert [Recipe().steps_for(crops, 1) for crops in (3, 400, 10**6)] == [500, 5000, 20_000]
+    assert Recipe(epochs=2).steps_for(400, 2) == 50
+
+
 @settings(max_examples=25)
 @given(st.integers(1, 30), st.integers(0, 1000))
 def test_a_split_keeps_groups_whole_and_every_class_in_training(n_groups, seed):

@@ -142,8 +142,9 @@ def load_classes(source: str | Path) -> ClassSet:
 
 def write_classes(path: Path, classes: ClassSet) -> None:
     """Write a table that `load_classes` reads back."""
-    # Colours that only serve the display stay out, or they would claim mask colours when read.
-    colour_of = {value: hex_colour(colour) for colour, value in classes.by_colour.items()}
+    # A colour in the table also identifies its class in colour masks, so none may appear twice.
+    owners = {each.colour: each.value for each in classes.classes} | classes.by_colour
+    colour_of = {value: hex_colour(colour) for colour, value in owners.items()}
     rows = [
         (value, each.name, "background" if each.background else "", each.pattern)
         for each in classes.classes

@@ -29,7 +29,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["score"] = lambda value, digits=2: _formatted(value, f".{digits}f")
+    environment.filters["score"] = lambda value, digits=2: _formatted(value, f"z.{digits}f")
     environment.filters["percent"] = lambda value, digits=1: _formatted(value, f".{digits}%")
     environment.filters["shares"] = lambda counts: ratio(counts, sum(counts))
     environment.globals.update(version=__version__, zip=zip)

@@ -14,7 +14,7 @@ from histoquorum.segment.pspnet import PSPNet
 from histoquorum.segment.recipe import Architecture
 
 RANDOM = "random"
-_UNET_WIDTHS = (256, 128, 64, 32, 16)
+_UNET_WIDTHS = (128, 64, 32, 16, 16)  # half the usual decoder: twice the steps in the same time
 
 # timm warns that a backbone has no use for the classifier's weights, which is as intended.
 logging.getLogger("timm.models._builder").addFilter(

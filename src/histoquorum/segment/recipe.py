@@ -11,6 +11,7 @@ from histoquorum.errors import InputError
 
 STRIDE = 32  # every network takes sides that are a multiple of this
 MAX_CROP = 4096
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 100, 500, 20_000
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,11 @@ class Recipe:
     scale: float | None = None  # None chooses one from the study's images, unless `side` is set
     side: int | None = None
     crop: int = 128
-    batch_size: int = 16  # in each process
-    epochs: int = 150
+    batch_size: int = 8  # in each process
+    epochs: int | None = None  # None suits the length to the study
     minutes: float | None = None  # if set, replaces `epochs`
     optimiser: str = "adamw"
-    learning_rate: float = 1e-3
+    learning_rate: float = 2e-3
     weight_decay: float = 0.05
     warm_up: float = 0.03  # the share of the schedule over which the rate rises from zero
     augmentation: Augmentation = Augmentation.FULL
@@ -79,6 +80,10 @@ class Recipe:
             raise InputError(f"--auxiliary-weight cannot be {self.auxiliary_weight}.")
         if self.auxiliary_weight and self.network is not Network.PSPNET:
             raise InputError("Only the PSPNet has an auxiliary branch. Add --model pspnet.")
+
+    def steps_for(self, crops_per_epoch: int, processes: int) -> int:
+        steps = math.ceil((self.epochs or _EPOCHS) * crops_per_epoch / self.batch_size / processes)
+        return steps if self.epochs else min(max(steps, _FEWEST_STEPS), _MOST_STEPS)
 
     def rate_at(self, progress: float) -> float:
         """Eq. 14 of the DSF paper, after the warm-up; `progress` runs from 0 to 1."""

@@ -1,7 +1,6 @@
 """The training loop, in one process or in several under torchrun."""
 
 import itertools
-import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -59,7 +58,7 @@ class Trainer:
         self.rank = distributed.get_rank() if shared else 0
         self.processes = distributed.get_world_size() if shared else 1
         self.batch = recipe.batch_size * self.processes
-        self.total_steps = math.ceil(recipe.epochs * len(crops.epoch) / self.batch)
+        self.total_steps = recipe.steps_for(len(crops.epoch), self.processes)
 
         settings: dict[str, Any] = {"weight_decay": recipe.weight_decay, "fused": True}
         self.optimiser: torch.optim.Optimizer = (

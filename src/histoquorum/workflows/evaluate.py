@@ -144,7 +144,7 @@ def _choose(
         raise InputError(
             "The model saw all these images in training. Predict others, or pass --include-seen."
             if seen
-            else f"No mask in {predicted.path} pairs by name with an image to score in {study.path}."
+            else f"No mask in {predicted.path} pairs with an image to score in {study.path}."
         )
     trained = set(predicted.training_groups)
     if related := sum(case.group in trained for case in cases if case.name in masks):
@@ -208,7 +208,7 @@ def _summarise(metrics: dict[str, Any]) -> list[str]:
         verdict = {
             "better": "The model agrees with the raters better than they agree with each other",
             "worse": "The model agrees with the raters less than they agree with each other",
-            "unclear": "These images do not tell the model's agreement with the raters from theirs",
+            "unclear": "The model's agreement with the raters cannot be told from their own",
         }[peers["verdict"]]
         lines.append(f"{verdict}: kappa {peers['model_kappa']:.2f} and {peers['rater_kappa']:.2f}.")
     return lines

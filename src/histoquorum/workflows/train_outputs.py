@@ -96,7 +96,7 @@ def _summarise(
         *setup.partition.notes,
         f"Trained {recipe.network} on {recipe.backbone} with labels by {request.labels.label} "
         f"and images {size}: {counted(metrics['step'], 'step')}, {metrics['epoch']:.1f} epochs, "
-        f"{metrics['seconds'] / 60:.1f} minutes on {hardware}.",
+        f"{metrics['seconds']:,.0f} seconds on {hardware}.",
     ]
     if fitted.resumed_at:
         lines.append(f"The run was resumed at step {fitted.resumed_at:,}.")

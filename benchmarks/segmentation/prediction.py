@@ -1,0 +1,77 @@
+"""From a real core's JPEG to its mask, beside MONAI's sliding window with the same network."""
+
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from monai.inferers import sliding_window_inference
+from PIL import Image
+from torch.nn import functional
+
+import histoquorum as hq
+from histoquorum.io.images import image_shape, read_thumbnail
+from histoquorum.io.model_folder import read_model
+from histoquorum.segment.storage import restore_network
+
+DATA = Path(__file__).parents[3] / "shared" / "data"
+CORE = DATA / "gleason2019" / "slide006_core100.jpg"
+TILE, OVERLAP, SCALE = 768, 0.25, 0.2
+
+
+def monai(model, out, *, reduced):
+    """It gets our loader and our quick reduced decoding, so only inference and output differ."""
+    card, weights = read_model(model)
+    segmenter = restore_network(card.architecture, card.normalisation, weights).eval()
+    shape = image_shape(CORE)
+    pixels = torch.tensor(read_thumbnail(CORE, card.scaling.shape(shape)[::-1]))
+    image = ((pixels - segmenter.mean) / segmenter.deviation).permute(2, 0, 1)[None]
+    with torch.inference_mode():
+        with torch.autocast("cpu", torch.bfloat16, enabled=reduced):
+            logits = sliding_window_inference(
+                image, (TILE, TILE), 1, segmenter.network, OVERLAP, mode="gaussian"
+            )
+        enlarged = functional.interpolate(logits.float().softmax(dim=1), shape, mode="bilinear")
+        indices = enlarged[0].max(dim=0).indices.numpy()
+    values = np.uint8([each.value for each in card.classes.classes])
+    out.mkdir()
+    Image.fromarray(values[indices]).save(out / "mask.png", compress_level=1)
+    return out / "mask.png"
+
+
+def ours(model, out):
+    hq.predict(model, CORE, out, tile=TILE, overlap=OVERLAP, device="cpu")
+    return out / "masks" / f"{CORE.stem}.png"
+
+
+def main():
+    contenders = {
+        "histoquorum": ours,
+        "MONAI": lambda *paths: monai(*paths, reduced=False),
+        "MONAI, wrapped in bfloat16 autocast": lambda *paths: monai(*paths, reduced=True),
+    }
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        # Briefly trained on other prostate tissue, so that its mask has borders to disagree on.
+        options = {"model": "pspnet", "backbone": "resnet50", "crop": 96, "batch_size": 4}
+        hq.train(DATA / "prostate-tiles", folder / "model", scale=SCALE, epochs=8, **options)
+        times, masks = {name: [] for name in contenders}, {}
+        for lap in range(4):  # the first warms up
+            for index, (name, contender) in enumerate(contenders.items()):
+                start = time.perf_counter()
+                path = contender(folder / "model", folder / f"{lap}-{index}")
+                times[name].append(time.perf_counter() - start)
+                masks[name] = np.array(Image.open(path))
+    seconds = {name: statistics.median(laps[1:]) for name, laps in times.items()}
+    print("| Tool | Time | Ratio | Same label as MONAI |\n|---|---|---|---|")
+    for name, mask in masks.items():
+        ratio, same = seconds[name] / seconds["histoquorum"], np.mean(mask == masks["MONAI"])
+        print(f"| {name} | {seconds[name]:.2f} s | {ratio:.2f} | {same:.2%} |")
+    shares = np.bincount(masks["MONAI"].ravel()) / masks["MONAI"].size
+    print(f"\nShares of the mask's values: {shares.round(3).tolist()}")
+
+
+if __name__ == "__main__":
+    main()
