@@ -81,6 +81,11 @@ class Recipe:
         if self.auxiliary_weight and self.network is not Network.PSPNET:
             raise InputError("Only the PSPNet has an auxiliary branch. Add --model pspnet.")
 
+    @property
+    def tile(self) -> int:
+        """A U-Net gains from large tiles; the others pool over a tile, so need the crop's size."""
+        return max(self.crop, 512) if self.network is Network.UNET else self.crop
+
     def steps_for(self, crops_per_epoch: int, processes: int) -> int:
         steps = math.ceil((self.epochs or _EPOCHS) * crops_per_epoch / self.batch_size / processes)
         return steps if self.epochs else min(max(steps, _FEWEST_STEPS), _MOST_STEPS)
@@ -109,9 +114,9 @@ PAPER = Recipe(
 
 
 def choose_scale(shapes: Sequence[Sequence[int]]) -> float:
-    """Half size, less if the median image would exceed 1024 pixels, more if it would be tiny."""
+    """Full size, unless the median image would then exceed 1024 pixels a side."""
     side = statistics.median(max(shape) for shape in shapes)
-    return round(min(1, max(0.5, 128 / side), 1024 / side), 4)
+    return round(min(1, 1024 / side), 4)
 
 
 def make_recipe(preset: str, **changes: Any) -> Recipe:

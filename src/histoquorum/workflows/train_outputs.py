@@ -50,7 +50,7 @@ def write_training(
         setup.job.architecture,
         survey.classes,
         setup.scaling,
-        recipe.crop,
+        recipe.tile,
         fitted.model.normalisation,
         setup.partition.images,
         training,
