@@ -7,6 +7,7 @@ from pathlib import Path
 from studies import arc, disc, read_csv, run, write_study
 
 import histoquorum as hq
+from histoquorum.cli import console
 
 # Imports may point only to a later entry; packages in one entry are independent.
 LAYERS = [
@@ -41,6 +42,13 @@ def test_imports_point_one_way():
             for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
                 if isinstance(node, ast.ImportFrom) and node.module.startswith("histoquorum."):
                     assert node.module.split(".")[1] not in barred, f"{path}: {node.module}"
+
+
+def test_progress_reaches_a_log_file(monkeypatch, capsys):
+    monkeypatch.setattr(console, "_LOG_SECONDS", 0)
+    with console.progress_bars() as progress:
+        progress("Training", 1200, 5000)
+    assert "Training: 1,200 of 5,000" in capsys.readouterr().err
 
 
 def test_options_reach_the_workflow(tmp_path):

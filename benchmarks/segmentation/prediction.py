@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from monai.inferers import sliding_window_inference
-from PIL import Image
+from PIL import Image, ImageFilter
 from torch.nn import functional
 
 import histoquorum as hq
@@ -46,6 +46,18 @@ def ours(model, out):
     return out / "masks" / f"{CORE.stem}.png"
 
 
+def train_on_shades(folder):
+    """Teach a network three shades of the core, so that its mask has many borders to differ on."""
+    with Image.open(CORE) as image:
+        grey = np.array(image.convert("L").reduce(5).filter(ImageFilter.GaussianBlur(6)))
+        shades = np.digitize(grey, np.quantile(grey, [0.3, 0.6])).astype(np.uint8)
+        mask = Image.fromarray(shades).resize(image.size, Image.Resampling.NEAREST)
+    mask.save(folder / "shades.png")
+    (folder / "study.csv").write_text(f"image,rater,mask\n{CORE},threshold,shades.png\n")
+    options = {"model": "pspnet", "backbone": "resnet50", "crop": 192, "batch_size": 4}
+    hq.train(folder / "study.csv", folder / "model", scale=SCALE, epochs=10, **options)
+
+
 def main():
     contenders = {
         "histoquorum": ours,
@@ -54,9 +66,7 @@ def main():
     }
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        # Briefly trained on other prostate tissue, so that its mask has borders to disagree on.
-        options = {"model": "pspnet", "backbone": "resnet50", "crop": 96, "batch_size": 4}
-        hq.train(DATA / "prostate-tiles", folder / "model", scale=SCALE, epochs=8, **options)
+        train_on_shades(folder)
         times, masks = {name: [] for name in contenders}, {}
         for lap in range(4):  # the first warms up
             for index, (name, contender) in enumerate(contenders.items()):

@@ -98,6 +98,18 @@ def test_enlarging_in_bands_equals_interpolating_the_whole(shape):
     assert np.abs(doubt - 255 * (1 - best.numpy())).max() < 0.51
 
 
+def test_a_pspnets_first_stages_stay_in_float32_under_16_bit_prediction():
+    model = build_network(Architecture(Network.PSPNET, "resnet10t", 3), "random")
+    types = {}
+    for name in ("layer2", "layer4"):
+        model.network.encoder[name].register_forward_hook(
+            lambda _, __, output, name=name: types.update({name: output.dtype})
+        )
+    predictor = TiledPredictor(model, Hardware(torch.device("cpu"), torch.bfloat16), 64, 0)
+    predictor.segment(scene(0, 64)[0], (64, 64))
+    assert types == {"layer2": torch.float32, "layer4": torch.bfloat16}
+
+
 def test_backbone_weights_load_from_a_file_and_a_failure_is_an_error(tmp_path):
     import timm
     from safetensors.torch import save_file

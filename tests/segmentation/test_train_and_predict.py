@@ -235,7 +235,8 @@ def test_a_damaged_or_newer_model_is_explained(study, tmp_path, file, edit, mess
 
 def test_a_stored_model_of_format_version_1_still_works(tmp_path):
     image, labels = scene(50, 200)
-    hq.predict(FIXTURE, save(tmp_path / "a.png", image), tmp_path / "out")
+    hq.predict(FIXTURE, save(tmp_path / "a.png", image), tmp_path / "out", float32=True)
+    assert "in float32" in (tmp_path / "out/run.json").read_text()
     assert np.mean(fused_masks(tmp_path / "out")["a"] == np.uint8([0, 3, 4])[labels]) > 0.9
 
 

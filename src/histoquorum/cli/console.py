@@ -1,12 +1,20 @@
 """What commands show while they run."""
 
+import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
+
+_LOG_SECONDS = 30
 
 
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
-    """A `progress` callback that draws one bar per stage on standard error."""
+    """A `progress` callback that draws one bar per stage on standard error.
+
+    In a log file, where bars cannot be drawn, a long stage writes a line now and then.
+    """
     from rich import progress as bars
     from rich.console import Console
 
@@ -19,10 +27,17 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
     )
     with bars.Progress(*columns, console=console, disable=not console.is_terminal) as display:
         tasks: dict[str, bars.TaskID] = {}
+        logged = time.monotonic()
 
         def advance(stage: str, done: int, total: int) -> None:
-            if stage not in tasks:
-                tasks[stage] = display.add_task(stage)
+            nonlocal logged
+            if stage not in tasks:  # a resumed stage does not start at zero
+                tasks[stage] = display.add_task(stage, completed=done)
             display.update(tasks[stage], completed=done, total=total)
+            if not console.is_terminal and time.monotonic() >= logged + _LOG_SECONDS:
+                logged = time.monotonic()
+                left = display.tasks[tasks[stage]].time_remaining
+                remaining = f", {timedelta(seconds=round(left))} left" if left else ""
+                print(f"{stage}: {done:,} of {total:,}{remaining}", file=sys.stderr)
 
         yield advance

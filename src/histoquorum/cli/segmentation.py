@@ -76,6 +76,9 @@ def predict(
     min_pattern_share: reading.MinPatternShare = MIN_PATTERN_SHARE,
     skip_bad: common.SkipBad = False,
     device: training.Device = None,
+    float32: Annotated[
+        bool, Option("--float32", help="Compute in full precision: slower, and more exact.")
+    ] = False,
 ) -> None:
     """Segment images with a trained model."""
     run("predict", locals())

@@ -10,7 +10,7 @@ from histoquorum._version import __version__
 from histoquorum.choices import Network
 from histoquorum.errors import InputError
 from histoquorum.io.classes import ClassSet, MaskClass
-from histoquorum.io.output import write_json
+from histoquorum.io.output import file_digest, write_json
 from histoquorum.segment.recipe import Architecture, Scaling
 
 FORMAT = "histoquorum-segmenter"
@@ -72,6 +72,11 @@ def read_model(folder: Path) -> tuple[ModelCard, bytes]:
             f"{folder / _WEIGHTS} is missing, damaged or another model's. Copy it again."
         )
     return card, weights
+
+
+def model_digest(folder: Path) -> str:
+    """A fingerprint of the whole model, since the card holds that of the weights."""
+    return file_digest(folder / _CARD)
 
 
 def _parse(content: dict[str, Any]) -> ModelCard:

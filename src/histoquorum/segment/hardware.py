@@ -16,7 +16,7 @@ class Hardware:
     reduced: torch.dtype | None  # a 16-bit type, where the hardware computes in it natively
 
     @classmethod
-    def find(cls, device: str | None = None) -> "Hardware":
+    def find(cls, device: str | None = None, *, float32: bool = False) -> "Hardware":
         """The named device, or else this process's GPU, or else the CPU."""
         name = device or ("cuda" if torch.cuda.is_available() else "cpu")
         try:
@@ -29,9 +29,9 @@ class Hardware:
         if chosen.type == "cuda":
             torch.cuda.set_device(chosen)
             native = torch.cuda.is_bf16_supported(including_emulation=False)
-            return cls(chosen, torch.bfloat16 if native else torch.float16)
+            return cls(chosen, None if float32 else torch.bfloat16 if native else torch.float16)
         native = chosen.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
-        return cls(chosen, torch.bfloat16 if native else None)
+        return cls(chosen, torch.bfloat16 if native and not float32 else None)
 
     @property
     def is_gpu(self) -> bool:

@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
 
 from histoquorum.errors import InputError
 from histoquorum.segment.enlarging import enlarge_bands
+from histoquorum.segment.freezing import freeze
 from histoquorum.segment.hardware import Hardware
 from histoquorum.segment.networks import Segmenter
 from histoquorum.segment.recipe import MAX_CROP, STRIDE
@@ -40,12 +40,7 @@ class TiledPredictor:
 
     def __init__(self, model: Segmenter, hardware: Hardware, tile: int, overlap: float) -> None:
         self.hardware, self.tile, self.overlap = hardware, tile, overlap
-        self.model = model.eval().requires_grad_(False).to(hardware.device)
-        _fold_normalisations(self.model, hardware.device)
-        if hardware.reduced:  # or every call would convert the weights again
-            for module in self.model.modules():
-                if isinstance(module, nn.Conv2d | nn.Linear):
-                    module.to(hardware.reduced)
+        self.model = freeze(model, hardware)
 
     def segment(self, image: NDArray[np.uint8], shape: tuple[int, int]) -> Segmentation:
         """Segment an RGB image at the network's scale, and give the result the size `shape`."""
@@ -94,37 +89,3 @@ def _bell(size: int) -> torch.Tensor:
     """A Gaussian weight across a tile, because a network is least sure near a tile's edge."""
     offsets = (torch.arange(size) - (size - 1) / 2) / (size / 8)
     return torch.exp(-0.5 * offsets**2).clamp(min=0.01)
-
-
-def _fold_normalisations(model: nn.Module, device: torch.device) -> None:
-    """Merge each batch normalisation into the convolution that feeds it, found by a trial run."""
-    last: list[Any] = [None, None]
-    pairs: list[tuple[Any, Any]] = []
-
-    def note_convolution(module: nn.Module, _: Any, output: torch.Tensor) -> None:
-        last[:] = module, output
-
-    def note_normalisation(module: nn.Module, inputs: tuple[torch.Tensor]) -> None:
-        if inputs[0] is last[1]:
-            pairs.append((last[0], module))
-
-    names = {module: name for name, module in model.named_modules()}
-    hooks = [m.register_forward_hook(note_convolution) for m in names if type(m) is nn.Conv2d]
-    # Subclasses may do more than normalise, so only the plain class is folded.
-    norms = (m for m in names if type(m) is nn.BatchNorm2d)
-    hooks += [m.register_forward_pre_hook(note_normalisation) for m in norms]
-    trial = torch.randint(256, (1, 2 * STRIDE, 2 * STRIDE, 3), device=device)
-    expected = model(trial)
-    for hook in hooks:
-        hook.remove()
-
-    def replace(old: nn.Module, new: nn.Module) -> None:
-        model.set_submodule(names[old], new)
-
-    for convolution, norm in pairs:
-        replace(convolution, nn.utils.fuse_conv_bn_eval(convolution, norm))
-        replace(norm, nn.Identity())
-    # In an unusual backbone a convolution may feed something else as well.
-    if not torch.allclose(model(trial), expected, rtol=0.01, atol=0.01):
-        for module in (module for pair in pairs for module in pair):
-            replace(module, module)

@@ -1,6 +1,5 @@
 """`predict`: segment images with a trained model."""
 
-import hashlib
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 from histoquorum.errors import BadFilesError, InputError
 from histoquorum.io.classes import hex_colour, write_classes
 from histoquorum.io.images import image_shape, read_thumbnail
-from histoquorum.io.model_folder import ModelCard, read_model
+from histoquorum.io.model_folder import ModelCard, model_digest, read_model
 from histoquorum.io.output import (
     Stage,
     digest_of,
@@ -49,6 +48,7 @@ def predict(
     min_pattern_share: float = MIN_PATTERN_SHARE,
     skip_bad: bool = False,
     device: str | None = None,
+    float32: bool = False,
     progress: Progress | None = None,
 ) -> Result:
     """Write a mask, an uncertainty map and an overlay for each image, with a table and a report.
@@ -67,6 +67,7 @@ def predict(
         min_pattern_share=min_pattern_share,
         skip_bad=skip_bad,
         device=device,
+        float32=float32,
         progress=progress,
     )
 
@@ -81,14 +82,16 @@ def predict_pictures(
     min_pattern_share: float = MIN_PATTERN_SHARE,
     skip_bad: bool = False,
     device: str | None = None,
+    float32: bool = False,
     progress: Progress | None = None,
 ) -> Result:
     """`predict`, for pictures that already have their names."""
     settings = {"tile": tile, "overlap": overlap, "min_pattern_share": min_pattern_share}
     card, weights = read_model(model)
     grader, inputs = Grader(min_pattern_share), [model, *pictures.values()]
-    predictor = ImagePredictor(card, weights, Hardware.find(device), tile or card.tile, overlap)
-    maker = digest_of([card, hashlib.sha256(weights).hexdigest(), predictor.tile, overlap])
+    hardware = Hardware.find(device, float32=float32)
+    predictor = ImagePredictor(card, weights, hardware, tile or card.tile, overlap)
+    maker = digest_of([model_digest(model), predictor.tile, overlap, float32])
     with output_folder(out, command="predict", inputs=inputs, resumable=True) as stage:
         receipts: dict[str, Receipt] = {}
         problems: dict[str, str] = {}
@@ -132,7 +135,7 @@ def predict_pictures(
         write_findings(stage.path / "findings.csv", skipped)
         _write_report(stage, result, card, rows)
         stage.record = {
-            "settings": settings,
+            "settings": settings | {"hardware": str(hardware)},
             "seed": None,
             "inputs": {"model": model.resolve(), "images": pictures},
             "training_groups": sorted(
