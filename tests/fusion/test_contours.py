@@ -78,6 +78,12 @@ def test_rims_and_gaps_between_regions_are_not_strokes():
     assert flagged([island, disc(0, on=disc(3, radius=100))]) == []
 
 
+def test_a_stroke_is_found_among_light_speckle_and_heavy_speckle_is_no_stroke():
+    noise = np.random.default_rng(0).random((256, 256))
+    assert flagged([arc() | (noise < 0.01), disc()], background=0) == [0]
+    assert flagged([(noise < 0.4).astype(np.uint8), disc()], background=0) == []
+
+
 def test_volumes_are_refused():
     with pytest.raises(hq.InputError, match="2-D"):
         hq.find_unclosed_contours([np.zeros((3, 4, 5), int)])

@@ -125,6 +125,11 @@ def test_a_tiny_class_that_two_raters_drew_is_a_class(tmp_path):
     assert np.array_equal(fuse_raters(tmp_path, {"a": tiny, "b": tiny})[1], tiny)
 
 
+def test_a_class_for_outlines_is_not_taken_for_smoothing(tmp_path):
+    outlined = np.where(disc(radius=41, centre=(60, 70), size=150) > ON, 128, 255 * ON).astype("u1")
+    assert np.array_equal(fuse_raters(tmp_path, {"a": outlined, "b": outlined})[1], outlined)
+
+
 def test_a_large_area_outside_the_declared_classes_is_an_error(tmp_path):
     with pytest.raises(hq.BadFilesError, match=r"mostly grey 2; expected 0, 1, 3, 4, 5, 6"):
         fuse_raters(tmp_path, {"a": ON * 2, "b": ON * 3}, classes="gleason")
@@ -156,6 +161,7 @@ BAD_FILES = {
     "jpeg": (png_bytes(ON * 255, "JPEG"), "JPEG"),
     "photo": (png_bytes(photo(ON.shape)), "photograph"),
     "grey-photo": (png_bytes(photo(ON.shape)[..., 0] // 4), "photograph"),
+    "smoothed": (png_bytes(np.array(Image.fromarray(disc(255, size=300)).reduce(2))), "smoothed"),
     "fractions": (png_bytes(ON * np.float32(0.3), "TIFF"), "whole numbers"),
     "pages": (png_bytes(ON, "TIFF", save_all=True, append_images=[Image.fromarray(ON)]), "2 pages"),
     "alpha-only": (png_bytes(np.dstack([0 * ON] * 3 + [255 * ON])), "transparency"),
@@ -177,7 +183,7 @@ def test_all_bad_files_are_named_in_one_error_and_skip_bad_goes_on(tmp_path):
     result = hq.fuse(study, tmp_path / "out", skip_bad=True)
     listed = findings_of(result, "unreadable-file") + findings_of(result, "size-mismatch")
     assert sorted(listed) == sorted((name, "b") for name in BAD_FILES)
-    assert [np.array_equal(m, ON) for m in fused_masks(tmp_path / "out").values()] == [True] * 11
+    assert [np.array_equal(m, ON) for m in fused_masks(tmp_path / "out").values()] == [True] * 12
 
 
 def test_a_mask_at_half_size_is_an_error_a_finding_or_scaled_on_request(tmp_path):

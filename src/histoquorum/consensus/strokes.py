@@ -27,6 +27,7 @@ _MIN_DEPTH = 3.0
 _MIN_POCKET = 60
 _MIN_ROUNDNESS = 0.025  # area over perimeter²: 0.08 for a disc, 0.03 within a quarter circle
 _MARGIN = 4
+_SPECKLE = 0.1  # with an edge in more of the cells than this, thin parts are noise, not strokes
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ def thin_parts(drawn: Bitmap) -> Bitmap:
 
 def find_strokes(drawn: Bitmap, thin: Bitmap) -> Iterator[Stroke]:
     """The connected thin parts of one class that curve around something else."""
+    if np.count_nonzero(thin[:, 1:] != thin[:, :-1]) > _SPECKLE * thin.size:
+        return
     outlines, _ = cv2.findContours(thin, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     for outline in outlines:
         if len(outline) < 4:

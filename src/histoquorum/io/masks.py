@@ -11,12 +11,14 @@ from kornia_rs import io as kornia_io
 from numpy.typing import NDArray
 from PIL.ImageFile import ImageFile
 
+from histoquorum.consensus.specks import speck_limit
 from histoquorum.errors import InputError
 from histoquorum.io.classes import MAX_VALUE, Colour
 from histoquorum.io.images import open_image
 
 # A mask's classes form areas. With this many values that do not, a picture is not a mask.
 _MAX_SCATTERED_VALUES = 24
+_MIN_SMOOTHING_LEVELS = 3  # fewer may be classes for outlines
 _KORNIA_MODES = {"L": "mono", "P": "mono", "RGB": "rgb"}
 
 
@@ -35,6 +37,10 @@ class Ink:
     level: int | None  # the number stored; None in an RGB file
     colour: Colour | None  # how it shows, in an RGB or palette file
     pixels: int
+
+    @property
+    def is_black_or_white(self) -> bool:
+        return set(self.colour or [self.level]) in ({0}, {255})
 
 
 @dataclass(frozen=True)
@@ -57,14 +63,22 @@ class MaskFile:
             ]
         return [Ink(value, None, count) for value, count in pairs]
 
-    def refuse_if_not_a_mask(self, n_values: int) -> None:
-        if n_values <= _MAX_SCATTERED_VALUES:
+    def refuse_if_not_a_mask(self, inks: list[Ink]) -> None:
+        """Refuse a photograph, and a drawing in black and white whose edges were smoothed."""
+        between = [ink for ink in inks if not ink.is_black_or_white]
+        smoothed = (
+            len(inks) - len(between) == 2
+            and len(between) >= _MIN_SMOOTHING_LEVELS
+            and sum(ink.pixels for ink in between) > speck_limit(self.pixels.size)
+        )
+        if len(inks) <= _MAX_SCATTERED_VALUES and not smoothed:
             return
         rows = self.pixels[:: max(1, len(self.pixels) // 512)]
         values, codes = np.unique(rows, return_inverse=True)
         flat = codes.ravel()
         runs = np.bincount(flat[np.r_[True, flat[1:] != flat[:-1]]], minlength=len(values))
-        if np.sum(np.bincount(flat) < 3 * runs) > _MAX_SCATTERED_VALUES:
+        scattered = np.sum(np.bincount(flat) < 3 * runs)
+        if scattered > _MAX_SCATTERED_VALUES or (smoothed and 0 < scattered == len(values) - 2):
             raise not_a_mask(self.path)
 
     def _colour_inks(self, pairs: list[tuple[int, int]]) -> list[Ink]:
@@ -82,7 +96,7 @@ class MaskFile:
 
 def not_a_mask(path: Path) -> InputError:
     return InputError(
-        f"{path} has the many scattered values of a photograph or a smoothed drawing, not a few "
+        f"{path} has the scattered values of a photograph or a smoothed drawing, not areas of "
         "classes. Pass a folder of photographs with --images; export masks without anti-aliasing."
     )
 

@@ -17,6 +17,7 @@ from histoquorum.workflows.parallel import Pool, Progress
 
 # The PNG decoder holds the GIL, so past this many pixels processes repay their start.
 _PIXELS_FOR_PROCESSES = 3 * 10**9
+_PIXELS_PER_FILE = 2 * 10**6  # what the Python work on any mask is worth
 
 
 class StudyOptions(TypedDict, total=False):
@@ -51,8 +52,9 @@ class Reading:
         masks = [path for case in self.study.cases for path in case.masks.values()]
         pixels = 0
         with suppress(InputError), open_image(masks[0]) as image:
-            pixels = image.width * image.height * len(image.getbands()) * len(masks)
-        return Pool(workers, progress, processes=pixels > _PIXELS_FOR_PROCESSES)
+            pixels = image.width * image.height * len(image.getbands())
+        work = (pixels + _PIXELS_PER_FILE) * len(masks)
+        return Pool(workers, progress, processes=work > _PIXELS_FOR_PROCESSES)
 
 
 def open_study(

@@ -63,8 +63,8 @@ def _tabulate_or_reject(scan: Scan, files: dict[str, MaskFile]) -> tuple[RawTabl
     for index, rater in enumerate(raters):
         file = files[rater]
         try:
-            file.refuse_if_not_a_mask(len(raw.values[index]))
             inks = file.inks(raw.values[index], raw.pixels(index))
+            file.refuse_if_not_a_mask(inks)
             maps.append(MapInks(scan.case.name, rater, file.path, file.mode, inks))
         except InputError as error:
             scan.note(rater, Kind.UNREADABLE, error)
