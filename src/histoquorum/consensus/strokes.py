@@ -98,7 +98,9 @@ def find_strokes(drawn: Bitmap, thin: Bitmap) -> Iterator[Stroke]:
 
 def _with_pockets(box: Box, line: Bitmap, drawn: Bitmap) -> Stroke | None:
     hull = convex_hull(line)
-    hollow = hull & (1 - drawn)
+    # Stray dots of the stroke's class would otherwise make a pocket seem shallow and ragged.
+    solid = drawn & (cv2.boxFilter(drawn, -1, (3, 3), normalize=False) > 2)
+    hollow = hull & (1 - (solid | line))
     if cv2.countNonZero(hollow) < _MIN_POCKET:
         return None
     count, numbers = cv2.connectedComponents(hollow, connectivity=4)
