@@ -11,6 +11,7 @@ from histoquorum.cli import options as common
 from histoquorum.cli import study_options as reading
 from histoquorum.cli.console import progress_bars
 from histoquorum.cli.running import run
+from histoquorum.defaults import BALANCE_WEIGHT
 from histoquorum.metrics.gleason import MIN_PATTERN_SHARE
 
 app = Typer()
@@ -59,7 +60,7 @@ def fuse(
     skip_bad: common.SkipBad = False,
     prefer: reading.Prefer = None,
     reference: reading.Reference = Method.STAPLE,
-    balance_weight: reading.BalanceWeight = 5.0,
+    balance_weight: reading.BalanceWeight = BALANCE_WEIGHT,
     min_pattern_share: reading.MinPatternShare = MIN_PATTERN_SHARE,
     posteriors: Annotated[
         bool, Option("--posteriors", help="Also write STAPLE's class probabilities.")

@@ -10,6 +10,7 @@ from histoquorum.cli import options as common
 from histoquorum.cli import study_options as reading
 from histoquorum.cli import training_options as training
 from histoquorum.cli.running import run
+from histoquorum.defaults import BALANCE_WEIGHT, OVERLAP
 from histoquorum.metrics.gleason import MIN_PATTERN_SHARE
 
 app = Typer()
@@ -55,7 +56,7 @@ def train(
     group: common.Group = None,
     group_pattern: common.GroupPattern = None,
     prefer: reading.Prefer = None,
-    balance_weight: reading.BalanceWeight = 5.0,
+    balance_weight: reading.BalanceWeight = BALANCE_WEIGHT,
     seed: common.Seed = 0,
     device: training.Device = None,
     workers: common.Workers = None,
@@ -72,7 +73,7 @@ def predict(
     tile: Annotated[
         int | None, Option(metavar="PIXELS", help="The side of a tile; by default the model's.")
     ] = None,
-    overlap: Annotated[float, Option(metavar="SHARE", help="How much tiles overlap.")] = 0.25,
+    overlap: Annotated[float, Option(metavar="SHARE", help="How much tiles overlap.")] = OVERLAP,
     min_pattern_share: reading.MinPatternShare = MIN_PATTERN_SHARE,
     skip_bad: common.SkipBad = False,
     device: training.Device = None,
@@ -106,7 +107,7 @@ def evaluate(
     group: common.Group = None,
     group_pattern: common.GroupPattern = None,
     prefer: reading.Prefer = None,
-    balance_weight: reading.BalanceWeight = 5.0,
+    balance_weight: reading.BalanceWeight = BALANCE_WEIGHT,
     min_pattern_share: reading.MinPatternShare = MIN_PATTERN_SHARE,
     seed: common.Seed = 0,
     workers: common.Workers = None,

@@ -28,6 +28,7 @@ from histoquorum.consensus.staple import (
 from histoquorum.consensus.table import ABSTAIN
 from histoquorum.consensus.ties import Decision
 from histoquorum.consensus.vote import disagreement, vote, vote_shares
+from histoquorum.defaults import BALANCE_WEIGHT
 from histoquorum.errors import InputError
 
 
@@ -196,7 +197,7 @@ def select_maps(
     method: str = Method.DSF,
     ignore: Ignore = None,
     prefer: int | None = None,
-    balance_weight: float = selection.BALANCE_WEIGHT,
+    balance_weight: float = BALANCE_WEIGHT,
     seed: int = 0,
 ) -> SelectedMaps:
     """Choose one rater's map for each image, by "dsf", "ssf" or "optimal"."""

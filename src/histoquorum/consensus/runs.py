@@ -35,13 +35,16 @@ class Runs:
 
     def sample(self, height: int, width: int) -> NDArray[np.int32]:
         """The table row at the centre of each cell of a coarse grid over a 2-D image."""
-        ys = (2 * np.arange(height) + 1) * self.shape[0] // (2 * height)
-        xs = (2 * np.arange(width) + 1) * self.shape[1] // (2 * width)
-        return self.rows_at(ys, xs)
+        return self.rows_at(cell_centres(self.shape[0], height), cell_centres(self.shape[1], width))
 
     def rows_at(self, ys: NDArray[np.int64], xs: NDArray[np.int64]) -> NDArray[np.int32]:
         pixels = ys[:, None] * self.shape[1] + xs
         return self.rows[np.searchsorted(self.edges, pixels, side="right") - 1]
+
+
+def cell_centres(length: int, cells: int) -> NDArray[np.int64]:
+    """The pixel at the centre of each of `cells` equal parts of a side."""
+    return (2 * np.arange(cells) + 1) * length // (2 * cells)
 
 
 def find_runs(masks: Sequence[NDArray[Any]]) -> tuple[NDArray[np.int64], list[list[NDArray[Any]]]]:

@@ -15,9 +15,9 @@ from histoquorum.consensus.specks import speck_limit
 from histoquorum.consensus.table import ABSTAIN, Labels, VoteTable
 from histoquorum.consensus.ties import TieRule
 from histoquorum.consensus.vote import vote
+from histoquorum.defaults import BALANCE_WEIGHT
 from histoquorum.errors import InputError
 
-BALANCE_WEIGHT = 5.0  # C in Eq. 13
 DRAWS_PER_IMAGE = 5
 
 

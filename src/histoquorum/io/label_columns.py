@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from histoquorum.errors import InputError
-from histoquorum.io.tables import Table, column_key, read_table
+from histoquorum.io.tables import MissingColumnsError, Table, column_key, read_table
 
 _IMAGE_COLUMNS = ("image", "image_name", "filename", "file", "path", "image_id", "patch names")
 _LABEL_COLUMNS = ("label", "labels", "class")
@@ -47,9 +47,7 @@ def open_table(path: Path, image_column: str | None) -> tuple[Table, str]:
     for name in _IMAGE_COLUMNS:
         try:
             return read_table(path, [name]), name
-        except InputError as error:
-            if "header row" not in str(error):
-                raise
+        except MissingColumnsError as error:
             failures.append(error)
     raise InputError(f"{failures[0]} Name the column of pictures with --image-column.")
 

@@ -11,6 +11,7 @@ from kornia_rs import io as kornia_io
 from numpy.typing import NDArray
 from PIL.ImageFile import ImageFile
 
+from histoquorum.consensus.runs import cell_centres
 from histoquorum.consensus.specks import speck_limit
 from histoquorum.errors import InputError
 from histoquorum.io.classes import MAX_VALUE, Colour
@@ -134,10 +135,7 @@ def read_mask(path: Path) -> MaskFile:
 
 def resize_mask(pixels: NDArray[Any], shape: tuple[int, int]) -> NDArray[Any]:
     """Nearest-neighbour scaling, which invents no value."""
-    ys, xs = (
-        (2 * np.arange(new) + 1) * old // (2 * new)
-        for new, old in zip(shape, pixels.shape, strict=True)
-    )
+    ys, xs = map(cell_centres, pixels.shape, shape)
     return pixels.take(xs, axis=1).take(ys, axis=0)
 
 

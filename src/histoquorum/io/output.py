@@ -26,7 +26,7 @@ class Stage:
     """Where a command writes. `path` becomes the output folder only if the command succeeds."""
 
     path: Path
-    scratch: Path  # for temporary files; always removed
+    scratch: Path  # for temporary files; never published
     record: dict[str, Any] = field(default_factory=dict)  # goes into run.json
     earlier: dict[str, Any] = field(default_factory=dict)  # the run.json of a finished run
     kept: set[str] = field(default_factory=set)  # that run's outputs that this one leaves in place

@@ -18,6 +18,10 @@ _HEADER_SEARCH_ROWS = 50
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
+class MissingColumnsError(InputError):
+    """A readable table in which no row has the required column names."""
+
+
 @dataclass(frozen=True)
 class Table:
     path: Path
@@ -44,7 +48,7 @@ def read_table(path: Path, required: Collection[str]) -> Table:
             if wanted <= {column_key(cell) for cell in row}:
                 return _table_below(path, grid, index)
         first_row = max(first_row, next((row for row in grid if any(row)), []), key=len)
-    raise InputError(
+    raise MissingColumnsError(
         f"{path} needs a header row with the columns {', '.join(required)}; "
         f"its first row is: {', '.join(first_row[:12])[:200] or '(empty)'}."
     )

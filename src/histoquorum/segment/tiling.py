@@ -17,7 +17,6 @@ from histoquorum.segment.hardware import Hardware
 from histoquorum.segment.networks import Segmenter
 from histoquorum.segment.recipe import MAX_CROP, STRIDE
 
-OVERLAP = 0.25
 _BATCH_PIXELS = {"cpu": 2**18, "cuda": 2**23}
 
 

@@ -1,6 +1,5 @@
 """Features from picture files: in parallel, cached by content, with every bad file named."""
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +14,7 @@ from histoquorum.features.names import PAPER, WORDS, encoder_source
 from histoquorum.features.stain import restain
 from histoquorum.io.feature_cache import Arrays, FeatureCache, open_cache
 from histoquorum.io.images import open_image, to_rgb
+from histoquorum.io.output import file_digest
 from histoquorum.workflows.parallel import Progress, map_items
 
 REGIONS = "M2+regions"  # what the M2 baseline reads; the + keeps it from being a user's feature
@@ -134,8 +134,7 @@ def _describe(
     cache: FeatureCache | None,
 ) -> _Described:
     try:
-        with path.open("rb") as file:
-            item = _Described(hashlib.file_digest(file, "sha256").hexdigest()[:32])
+        item = _Described(file_digest(path)[:32])
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}).") from None
     pictures: dict[int, Picture] = {}

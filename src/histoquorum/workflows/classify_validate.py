@@ -1,6 +1,5 @@
 """`classify validate`: how well a classifier would do on pictures it has not seen."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 from histoquorum.errors import InputError
 from histoquorum.features.names import PAPER, WORDS
 from histoquorum.io.labelled_images import LabelledImages
-from histoquorum.io.output import output_folder, write_json
+from histoquorum.io.output import output_folder, without_nan, write_json
 from histoquorum.io.prediction_table import write_predictions
 from histoquorum.metrics.classification import Outcome, decision_confidence
 from histoquorum.metrics.confusion import mean_defined
@@ -79,7 +78,7 @@ def validate_classifier(
         )
         outcome = result.methods["experts"]
         used = replace(dataset.data, notes=dataset.data.notes + _unlearnable(dataset.data, result))
-        metrics = _metrics(used, recipe, result)
+        metrics = without_nan(_metrics(used, recipe, result))
         write_json(stage.path / "metrics.json", metrics)
         truths = ["; ".join(sorted(example.labels)) for example in used.examples]
         write_predictions(
@@ -148,10 +147,10 @@ def _metrics(data: LabelledImages, recipe: Recipe, result: CrossValidation) -> d
         return {
             "accuracy": outcome.accuracy(),
             "balanced_accuracy": outcome.balanced_accuracy(),
-            "auc": _number(mean_defined(columns[2])),
+            "auc": float(mean_defined(columns[2])),
             "calibration_error": outcome.calibration_error(),
             "one_vs_rest": {
-                label: {"accuracy": float(mean), "deviation": float(spread), "auc": _number(area)}
+                label: {"accuracy": float(mean), "deviation": float(spread), "auc": float(area)}
                 for label, mean, spread, area in zip(data.labels, *columns, strict=True)
             },
         }
@@ -195,7 +194,3 @@ def _metrics(data: LabelledImages, recipe: Recipe, result: CrossValidation) -> d
         "notes": data.notes,
         "skipped": data.problems,
     }
-
-
-def _number(value: Any) -> float | None:
-    return None if math.isnan(value) else float(value)

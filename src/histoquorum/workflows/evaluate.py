@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from histoquorum.choices import Method
-from histoquorum.consensus.selection import BALANCE_WEIGHT
+from histoquorum.defaults import BALANCE_WEIGHT
 from histoquorum.errors import BadFilesError, InputError
 from histoquorum.io.classes import hex_colour
 from histoquorum.io.legend import build_legend

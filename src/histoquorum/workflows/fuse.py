@@ -8,8 +8,8 @@ from typing import Unpack
 import numpy as np
 
 from histoquorum.choices import Method
-from histoquorum.consensus.selection import BALANCE_WEIGHT
 from histoquorum.consensus.staple import MAX_ITERATIONS
+from histoquorum.defaults import BALANCE_WEIGHT
 from histoquorum.io.output import output_folder, without_nan
 from histoquorum.metrics.gleason import MIN_PATTERN_SHARE
 from histoquorum.workflows.findings import Finding, Kind

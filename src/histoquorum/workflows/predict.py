@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from histoquorum.defaults import OVERLAP
 from histoquorum.errors import BadFilesError, InputError
 from histoquorum.io.classes import hex_colour, write_classes
 from histoquorum.io.images import image_shape, read_thumbnail
@@ -26,7 +27,6 @@ from histoquorum.metrics.gleason import MIN_PATTERN_SHARE
 from histoquorum.report.pages import picture_uri, write_page
 from histoquorum.report.panels import panel_size
 from histoquorum.segment.hardware import Hardware
-from histoquorum.segment.tiling import OVERLAP
 from histoquorum.workflows.findings import Finding, Kind, counted, write_findings
 from histoquorum.workflows.parallel import Progress, map_items
 from histoquorum.workflows.predict_image import ImagePredictor, files_of

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from histoquorum.choices import Method, Preset
-from histoquorum.consensus.selection import BALANCE_WEIGHT
+from histoquorum.defaults import BALANCE_WEIGHT
 from histoquorum.io.model_folder import read_model
 from histoquorum.io.output import Stage, digest_of, file_digest, output_folder
 from histoquorum.segment.hardware import Hardware
