@@ -26,5 +26,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e ".[dev,deep]"
+	$(BIN)/python -m pip install --quiet -e ".[dev,deep,slides,cluster]"
 	touch $@

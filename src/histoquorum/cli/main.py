@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from histoquorum._version import __version__
-from histoquorum.cli import classify, fusion, segmentation
+from histoquorum.cli import classify, evaluation, fusion, prediction, training
 from histoquorum.errors import InputError
 
 app = typer.Typer(
@@ -21,7 +21,9 @@ app = typer.Typer(
 
 
 app.add_typer(fusion.app)
-app.add_typer(segmentation.app)
+app.add_typer(training.app)
+app.add_typer(prediction.app)
+app.add_typer(evaluation.app)
 app.add_typer(classify.app, name="classify")
 
 

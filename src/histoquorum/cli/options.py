@@ -25,3 +25,18 @@ GroupPattern = Annotated[
     str | None,
     Option("--group-pattern", metavar="REGEX", help="Take each image's group from its name."),
 ]
+Scheduler = Annotated[
+    str | None,
+    Option("--scheduler", metavar="ADDRESS", help="Run the work on each image on a Dask cluster."),
+]
+Geojson = Annotated[bool, Option("--geojson", help="Also write the masks as polygons for QuPath.")]
+Mpp = Annotated[
+    float | None,
+    Option("--mpp", metavar="MICRONS", help="The microns per pixel at which the model works."),
+]
+ImageMpp = Annotated[
+    float | None,
+    Option(
+        "--image-mpp", metavar="MICRONS", help="The microns per pixel of files that do not say."
+    ),
+]

@@ -54,3 +54,7 @@ Reference = Annotated[
     Method,
     Option(case_sensitive=False, metavar="METHOD", help="The method behind grades and scores."),
 ]
+Decisions = Annotated[
+    Path | None,
+    Option("--decisions", metavar="FILE", help="A reviewer's decisions, saved from the report."),
+]

@@ -28,6 +28,7 @@ class Scaling:
 
     scale: float = 1.0
     side: int | None = None
+    microns: float | None = None  # per pixel that the network sees, if the images had a scale
 
     def shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
         factor = self.side / max(shape[:2]) if self.side else self.scale

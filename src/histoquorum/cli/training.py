@@ -1,17 +1,16 @@
-"""The commands `train`, `predict`, `evaluate` and `compare`."""
+"""The commands `train` and `compare`."""
 
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Option, Typer
 
 from histoquorum.choices import Augmentation, Method, Network, Preset
 from histoquorum.cli import options as common
 from histoquorum.cli import study_options as reading
 from histoquorum.cli import training_options as training
 from histoquorum.cli.running import run
-from histoquorum.defaults import BALANCE_WEIGHT, OVERLAP
-from histoquorum.metrics.gleason import MIN_PATTERN_SHARE
+from histoquorum.defaults import BALANCE_WEIGHT
 
 app = Typer()
 
@@ -63,57 +62,6 @@ def train(
 ) -> None:
     """Train a segmentation network on fused labels."""
     run("train", locals())
-
-
-@app.command()
-def predict(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A folder written by `train`.")],
-    images: Annotated[Path, Argument(metavar="IMAGES", help="A picture, or a folder of them.")],
-    out: common.Out,
-    tile: Annotated[
-        int | None, Option(metavar="PIXELS", help="The side of a tile; by default the model's.")
-    ] = None,
-    overlap: Annotated[float, Option(metavar="SHARE", help="How much tiles overlap.")] = OVERLAP,
-    min_pattern_share: reading.MinPatternShare = MIN_PATTERN_SHARE,
-    skip_bad: common.SkipBad = False,
-    device: training.Device = None,
-    float32: Annotated[
-        bool, Option("--float32", help="Compute in full precision: slower, and more exact.")
-    ] = False,
-) -> None:
-    """Segment images with a trained model."""
-    run("predict", locals())
-
-
-@app.command()
-def evaluate(
-    predictions: Annotated[
-        Path, Argument(metavar="PREDICTIONS", help="Masks by `predict` or by any other tool.")
-    ],
-    study: reading.StudyPath,
-    out: common.Out,
-    reference: reading.Reference = Method.STAPLE,
-    split: training.Split = None,
-    include_seen: Annotated[
-        bool, Option("--include-seen", help="Also score images that the model saw in training.")
-    ] = False,
-    images: common.Images = None,
-    classes: reading.Classes = None,
-    ignore: reading.Ignore = None,
-    unclosed: reading.UnclosedPolicy = None,
-    repair: reading.Repair = False,
-    resize_masks: reading.ResizeMasks = False,
-    skip_bad: common.SkipBad = False,
-    group: common.Group = None,
-    group_pattern: common.GroupPattern = None,
-    prefer: reading.Prefer = None,
-    balance_weight: reading.BalanceWeight = BALANCE_WEIGHT,
-    min_pattern_share: reading.MinPatternShare = MIN_PATTERN_SHARE,
-    seed: common.Seed = 0,
-    workers: common.Workers = None,
-) -> None:
-    """Score predicted masks against each consensus and rater."""
-    run("evaluate", locals())
 
 
 @app.command()
