@@ -36,9 +36,12 @@ def _environment() -> Environment:
     return environment
 
 
+def render(template: str, **content: Any) -> str:
+    return _environment().get_template(template).render(**content)
+
+
 def write_page(path: Path, template: str, **content: Any) -> None:
-    page = _environment().get_template(template).render(**content)
-    path.write_text(page, encoding="utf-8", errors="backslashreplace")
+    path.write_text(render(template, **content), encoding="utf-8", errors="backslashreplace")
 
 
 def picture_uri(pixels: NDArray[np.uint8]) -> str:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from histoquorum.report.notebook import notebook_html
+
 
 @dataclass(frozen=True, repr=False)
 class Result:
@@ -14,6 +16,9 @@ class Result:
 
     def __repr__(self) -> str:
         return "\n".join([*self.summary, f"Report: {self.report}"])
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self.summary, self.report)
 
     @property
     def report(self) -> Path:
