@@ -1,4 +1,4 @@
-"""Per-item work on all cores, with progress."""
+"""Per-item work on all cores or on a cluster, with progress."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import TypeVar
 from joblib import Parallel, cpu_count, delayed
 
 from histoquorum.errors import InputError
+from histoquorum.workflows.cluster import current_cluster
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -36,16 +37,19 @@ def map_items(
     """Yield `function(item)` in the order of `items`.
 
     Processes take about a second to start, so they pay only for long jobs that hold the GIL.
+    Inside a `cluster` block the items go to its workers, so `function` must be safe to repeat,
+    and may act only through its result and through files.
     """
     if progress:
         progress(stage, 0, len(items))
-    pool = Parallel(
-        n_jobs=worker_count(workers),
-        prefer="processes" if processes else "threads",
-        return_as="generator",
-        max_nbytes=None,
-    )
-    for done, result in enumerate(pool(delayed(function)(item) for item in items), start=1):
+    n_jobs = worker_count(workers)
+    if cluster := current_cluster():
+        results = cluster.map(function, items)
+    else:
+        prefer = "processes" if processes else "threads"
+        pool = Parallel(n_jobs=n_jobs, prefer=prefer, return_as="generator", max_nbytes=None)
+        results = pool(delayed(function)(item) for item in items)
+    for done, result in enumerate(results, start=1):
         if progress:
             progress(stage, done, len(items))
         yield result
