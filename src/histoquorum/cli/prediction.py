@@ -18,8 +18,13 @@ app = Typer()
 @app.command()
 def predict(
     model: Annotated[Path, Argument(metavar="MODEL", help="A folder written by `train`.")],
-    images: Annotated[Path, Argument(metavar="IMAGES", help="A picture, or a folder of them.")],
+    images: Annotated[
+        Path, Argument(metavar="IMAGES", help="A picture or slide, or a folder of them.")
+    ],
     out: common.Out,
+    mpp: common.Mpp = None,
+    image_mpp: common.ImageMpp = None,
+    geojson: common.Geojson = False,
     tile: Annotated[
         int | None, Option(metavar="PIXELS", help="The side of a tile; by default the model's.")
     ] = None,
@@ -30,6 +35,7 @@ def predict(
     float32: Annotated[
         bool, Option("--float32", help="Compute in full precision: slower, and more exact.")
     ] = False,
+    scheduler: common.Scheduler = None,
 ) -> None:
-    """Segment images with a trained model."""
+    """Segment pictures and whole slides with a trained model."""
     run("predict", locals())

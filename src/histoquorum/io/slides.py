@@ -81,7 +81,7 @@ class Slide:
 
     def __init__(self, path: Path, levels: list[_Level], mpp: float | None) -> None:
         self.path, self.mpp, self.shape = path, mpp, levels[0].shape
-        self._levels, self._lock = levels, Lock()
+        self._levels, self.lock = levels, Lock()
 
     def read(
         self, top: float, left: float, height: float, width: float, size: tuple[int, int]
@@ -97,7 +97,7 @@ class Slide:
         down, across = (level.shape[axis] / self.shape[axis] for axis in (0, 1))
         steps = height * down / size[0], width * across / size[1]
         out = np.empty((*size, 3), np.uint8)
-        with self._lock, naming_failures(self.path):
+        with self.lock, naming_failures(self.path):
             for y in range(0, size[0], _BLOCK):
                 for x in range(0, size[1], _BLOCK):
                     part = out[y : y + _BLOCK, x : x + _BLOCK]
@@ -121,7 +121,11 @@ def open_slide(path: Path) -> Iterator[Slide]:
                 if not _is_vendors(tiff):
                     slide = _from_tiff(path, tiff, stack)
             slide = slide or _from_openslide(path, stack)
-        yield slide
+        try:
+            yield slide
+        finally:
+            with slide.lock:  # OpenSlide would crash if it were closed under another thread
+                stack.close()
 
 
 def _is_vendors(tiff: Any) -> bool:

@@ -1,9 +1,11 @@
-"""Prediction in overlapping tiles, holding one row of tiles at a time."""
+"""Prediction in overlapping tiles, holding one row of one stripe's tiles at a time."""
 
 import math
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from itertools import islice, pairwise
 
 import cv2
 import numpy as np
@@ -17,13 +19,35 @@ from histoquorum.segment.hardware import Hardware
 from histoquorum.segment.networks import Segmenter
 from histoquorum.segment.recipe import MAX_CROP, STRIDE
 
+Pixels = NDArray[np.uint8]
+
 _BATCH_PIXELS = {"cpu": 2**18, "cuda": 2**23}
+_STRIPE_VALUES = 3 * 2**23  # logits in a row of tiles, past which an image is cut into stripes
+_BATCHES_AHEAD = 3
 
 
 @dataclass(frozen=True)
 class Segmentation:
-    labels: NDArray[np.uint8]  # class indices
-    uncertainty: NDArray[np.uint8]  # one minus the probability of that class, in 255ths
+    labels: Pixels  # class indices
+    uncertainty: Pixels  # one minus the probability of that class, in 255ths
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """An image at the network's scale. Both functions take a tile's top, left, height and width."""
+
+    shape: tuple[int, int]
+    read: Callable[[int, int, int, int], Pixels]  # the tile may reach past a small image
+    wanted: Callable[[int, int, int, int], bool] = lambda *_: True
+
+    @classmethod
+    def of(cls, image: Pixels) -> "Canvas":
+        def read(top: int, left: int, height: int, width: int) -> Pixels:
+            tile = image[top : top + height, left : left + width]
+            below, right = height - tile.shape[0], width - tile.shape[1]
+            return np.asarray(cv2.copyMakeBorder(tile, 0, below, 0, right, cv2.BORDER_REFLECT))
+
+        return cls((image.shape[0], image.shape[1]), read)
 
 
 def check_tiling(tile: int, overlap: float) -> None:
@@ -40,48 +64,108 @@ class TiledPredictor:
     def __init__(self, model: Segmenter, hardware: Hardware, tile: int, overlap: float) -> None:
         self.hardware, self.tile, self.overlap = hardware, tile, overlap
         self.model = freeze(model, hardware)
+        trial = np.zeros((1, 2 * STRIDE, 2 * STRIDE, 3), np.uint8)
+        self.n_classes = self._logits(trial).shape[1]
 
-    def segment(self, image: NDArray[np.uint8], shape: tuple[int, int]) -> Segmentation:
+    def segment(self, image: Pixels, shape: tuple[int, int]) -> Segmentation:
         """Segment an RGB image at the network's scale, and give the result the size `shape`."""
-        return Segmentation(*enlarge_bands(self.probabilities(image), image.shape[:2], shape))
+        stripes = [
+            enlarge_bands(self.probabilities(image, columns), image.shape[:2], shape, columns)
+            for columns in self.stripes(image.shape[1])
+        ]
+        whole = stripes[0] if len(stripes) == 1 else map(np.hstack, zip(*stripes, strict=True))
+        return Segmentation(*whole)
 
-    def probabilities(self, image: NDArray[np.uint8]) -> Iterator[NDArray[np.float32]]:
-        """Consecutive bands of (classes, rows, width) probabilities, from blended logits."""
-        height, width = image.shape[:2]
-        tall, wide = (min(self.tile, math.ceil(side / STRIDE) * STRIDE) for side in (height, width))
-        below, right = max(tall - height, 0), max(wide - width, 0)
-        if below or right:
-            image = np.asarray(cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_REFLECT))
-        tops, lefts = self._starts(len(image), tall), self._starts(image.shape[1], wide)
-        device = self.hardware.device
-        window = torch.outer(_bell(tall), _bell(wide)).to(device)
+    def stripes(self, width: int) -> list[range]:
+        """Columns to predict together. Neighbours share one, to interpolate across the join."""
+        tiles = max(2, _STRIPE_VALUES // (self.n_classes * self.tile * self._step(self.tile)))
+        edges = [*self._starts(width)[:-1:tiles], width]
+        return [range(max(a - 1, 0), b) for a, b in pairwise(edges)] or [range(width)]
+
+    def probabilities(
+        self, image: Pixels | Canvas, columns: range | None = None
+    ) -> Iterator[NDArray[np.float32]]:
+        """Consecutive bands of (classes, rows, columns) probabilities, from blended logits.
+
+        They hold for every pixel whose tiles are all wanted, whatever the stripes.
+        """
+        canvas = image if isinstance(image, Canvas) else Canvas.of(image)
+        height, width = canvas.shape
+        columns = columns or range(width)
+        tall, wide = self._side(height), self._side(width)
+        tops = self._starts(height)
+        lefts = [x for x in self._starts(width) if columns.start - wide < x < columns.stop]
+        rows = [[x for x in lefts if canvas.wanted(top, x, tall, wide)] for top in tops]
+        device, origin = self.hardware.device, lefts[0]
         per_batch = max(1, _BATCH_PIXELS.get(device.type, 2**20) // (tall * wide))
+        corners = ((top, x) for top, row in zip(tops, rows, strict=True) for x in row)
+        batches = _read_ahead(canvas, corners, (tall, wide), per_batch)
+        logits = (each for batch in batches for each in self._logits(batch))
 
-        sums: Any = None
-        weights = torch.zeros(tall, image.shape[1], device=device)
-        for top, next_top in zip(tops, [*tops[1:], height], strict=True):
-            for first in range(0, len(lefts), per_batch):
-                batch = lefts[first : first + per_batch]
-                logits = self._logits(
-                    np.stack([image[top : top + tall, x : x + wide] for x in batch])
-                )
-                if sums is None:
-                    sums = torch.zeros(logits.shape[1], *weights.shape, device=device)
-                for left, each in zip(batch, logits, strict=True):
-                    sums[:, :, left : left + wide].addcmul_(each, window)
-                    weights[:, left : left + wide] += window
+        window = torch.outer(_bell(tall), _bell(wide)).to(device)
+        # The last plane sums the weights.
+        sums = torch.zeros(self.n_classes + 1, tall, lefts[-1] + wide - origin, device=device)
+        reached = 0  # the row down to which tiles have added to `sums`
+        for top, next_top, row in zip(tops, [*tops[1:], height], rows, strict=True):
+            for x in row:
+                area = sums[:, :, x - origin : x - origin + wide]
+                area[:-1].addcmul_(next(logits), window)
+                area[-1] += window
             done = next_top - top  # no later tile reaches these rows
-            band = (sums[:, :done, :width] / weights[:done, :width]).softmax(dim=0)
-            yield band.cpu().numpy()
-            sums, weights = sums.roll(-done, 1), weights.roll(-done, 0)
-            sums[:, tall - done :], weights[tall - done :] = 0, 0
+            band = np.zeros((self.n_classes, done, len(columns)), np.float32)
+            for start, stop in _spans(row, wide):
+                start, stop = max(start, columns.start), min(stop, columns.stop)
+                area = sums[:, :done, start - origin : stop - origin]
+                found = (area[:-1] / area[-1]).softmax(dim=0).cpu().numpy()
+                band[:, :, start - columns.start : stop - columns.start] = found
+            yield band
+            reached = top + tall if row else reached
+            if reached > top:
+                sums[:, : tall - done] = sums[:, done:].clone()
+                sums[:, tall - done :] = 0
 
-    def _starts(self, length: int, tile: int) -> list[int]:
-        return [*range(0, length - tile, max(1, int(tile * (1 - self.overlap)))), length - tile]
+    def _side(self, length: int) -> int:
+        return min(self.tile, math.ceil(length / STRIDE) * STRIDE)
 
-    def _logits(self, tiles: NDArray[np.uint8]) -> torch.Tensor:
+    def _step(self, tile: int) -> int:
+        return max(1, int(tile * (1 - self.overlap)))
+
+    def _starts(self, length: int) -> list[int]:
+        tile = self._side(length)
+        last = max(length - tile, 0)
+        return [*range(0, last, self._step(tile)), last]
+
+    def _logits(self, tiles: Pixels) -> torch.Tensor:
         with torch.no_grad(), self.hardware.autocast():
             return self.model(torch.from_numpy(tiles).to(self.hardware.device)).float()
+
+
+def _read_ahead(
+    canvas: Canvas, corners: Iterable[tuple[int, int]], size: tuple[int, int], per_batch: int
+) -> Iterator[Pixels]:
+    """Batches of tiles, decoded on another thread while the network works."""
+
+    def read(batch: list[tuple[int, int]]) -> Pixels:
+        return np.stack([canvas.read(*corner, *size) for corner in batch])
+
+    remaining = iter(corners)
+    waiting: deque[Future[Pixels]] = deque()
+    with ThreadPoolExecutor(1) as reader:
+        while batch := list(islice(remaining, per_batch)):
+            waiting.append(reader.submit(read, batch))
+            if len(waiting) > _BATCHES_AHEAD:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def _spans(starts: list[int], length: int) -> list[tuple[int, int]]:
+    """The stretches that tiles at these ascending starts cover."""
+    spans: list[tuple[int, int]] = []
+    for start in starts:
+        joins = spans and start <= spans[-1][1]
+        spans.append((spans.pop()[0] if joins else start, start + length))
+    return spans
 
 
 def _bell(size: int) -> torch.Tensor:

@@ -1,143 +1,104 @@
-"""`predict`: segment images with a trained model."""
+"""`predict`: segment pictures and slides with a trained model."""
 
-import json
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from histoquorum.defaults import OVERLAP
 from histoquorum.errors import BadFilesError, InputError
-from histoquorum.io.classes import hex_colour, write_classes
-from histoquorum.io.images import image_shape, read_thumbnail
-from histoquorum.io.model_folder import ModelCard, model_digest, read_model
-from histoquorum.io.output import (
-    Stage,
-    digest_of,
-    file_digest,
-    output_folder,
-    refuse_overlap,
-    write_json,
-)
-from histoquorum.io.pairing import name_key
+from histoquorum.io.classes import write_classes
+from histoquorum.io.model_folder import model_digest, read_model
+from histoquorum.io.output import Stage, output_folder, refuse_overlap
 from histoquorum.io.picture_list import list_pictures
 from histoquorum.io.tables import write_table
 from histoquorum.metrics.gleason import MIN_PATTERN_SHARE
-from histoquorum.report.pages import picture_uri, write_page
-from histoquorum.report.panels import panel_size
 from histoquorum.segment.hardware import Hardware
-from histoquorum.workflows.findings import Finding, Kind, counted, write_findings
+from histoquorum.segment.recipe import Scaling
+from histoquorum.segment.tiling import check_tiling
+from histoquorum.workflows.cluster import cluster, current_cluster
+from histoquorum.workflows.findings import Finding, Kind, write_findings
 from histoquorum.workflows.parallel import Progress, map_items
-from histoquorum.workflows.predict_image import ImagePredictor, files_of
+from histoquorum.workflows.predict_report import case_rows, summarise, write_report
+from histoquorum.workflows.predict_scale import Source, working_scale, working_shape
+from histoquorum.workflows.predict_task import Done, Job, Network, Predictor
 from histoquorum.workflows.results import Result
-from histoquorum.workflows.study_report import describe_classes
-from histoquorum.workflows.study_tables import Grader, Row, area_cells
-
-Receipt = dict[str, Any]  # what is known of a finished image, with the `key` of what made it
-_PICTURES = 35
+from histoquorum.workflows.study_tables import Grader
 
 
 def predict(
     model: str | Path,
-    images: str | Path,
+    images: str | Path | Mapping[str, Path],
     out: str | Path,
     *,
+    mpp: float | None = None,
+    image_mpp: float | None = None,
+    geojson: bool = False,
     tile: int | None = None,
     overlap: float = OVERLAP,
     min_pattern_share: float = MIN_PATTERN_SHARE,
     skip_bad: bool = False,
     device: str | None = None,
     float32: bool = False,
+    scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> Result:
     """Write a mask, an uncertainty map and an overlay for each image, with a table and a report.
 
-    `images` is a file, a folder or a study's folder. A rerun, after a kill too, skips the images
-    whose content, model and settings are unchanged.
+    `images` is a picture, a slide, a folder of them, a study's folder, or files by name. `mpp` is
+    the microns per pixel of a model that has none, and `image_mpp` that of files that state none.
+    A rerun, after a kill too, skips the images whose content, model and settings are unchanged.
     """
-    pictures = list_pictures(Path(images))
-    refuse_overlap(Path(out), [Path(images)])
-    return predict_pictures(
-        Path(model),
-        pictures,
-        Path(out),
-        tile=tile,
-        overlap=overlap,
-        min_pattern_share=min_pattern_share,
-        skip_bad=skip_bad,
-        device=device,
-        float32=float32,
-        progress=progress,
-    )
-
-
-def predict_pictures(
-    model: Path,
-    pictures: dict[str, Path],
-    out: Path,
-    *,
-    tile: int | None = None,
-    overlap: float = OVERLAP,
-    min_pattern_share: float = MIN_PATTERN_SHARE,
-    skip_bad: bool = False,
-    device: str | None = None,
-    float32: bool = False,
-    progress: Progress | None = None,
-) -> Result:
-    """`predict`, for pictures that already have their names."""
-    settings = {"tile": tile, "overlap": overlap, "min_pattern_share": min_pattern_share}
-    card, weights = read_model(model)
-    grader, inputs = Grader(min_pattern_share), [model, *pictures.values()]
-    hardware = Hardware.find(device, float32=float32)
-    predictor = ImagePredictor(card, weights, hardware, tile or card.tile, overlap)
-    maker = digest_of([model_digest(model), predictor.tile, overlap, float32])
-    with output_folder(out, command="predict", inputs=inputs, resumable=True) as stage:
-        receipts: dict[str, Receipt] = {}
-        problems: dict[str, str] = {}
-        fresh = 0
-
-        def visit(name: str) -> None:
-            nonlocal fresh
-            try:
-                image_shape(pictures[name])
-                digest = file_digest(pictures[name])
-                if receipt := _finished(stage, out, name, maker + digest):
-                    receipts[name] = receipt
-                    return
-                pixels = predictor.read(pictures[name])
-            except InputError as error:
-                problems[name] = str(error)
-                return
-            slip = _slip(stage, name)
-            slip.unlink(missing_ok=True)
-            facts = predictor.write(
-                pictures[name], pixels, [stage.path / f for f in files_of(name)]
-            )
-            receipts[name] = {"key": maker + digest, "sha256": digest, **facts}
-            write_json(slip, receipts[name])
-            fresh += 1
-
-        list(map_items(visit, list(pictures), stage="Predicting", progress=progress, workers=1))
-        if problems and not (skip_bad and receipts):
+    model, out = Path(model), Path(out)
+    if not isinstance(images, Mapping):
+        refuse_overlap(out, [Path(images)])
+        images = list_pictures(Path(images))
+    card, _ = read_model(model)
+    scaling = working_scale(model, card.scaling, mpp, image_mpp)
+    grader = Grader(min_pattern_share)
+    network = Network(model, model_digest(model), tile or card.tile, overlap, device, float32)
+    check_tiling(network.tile, overlap)
+    inputs = [model, *images.values()]
+    with (
+        cluster(scheduler),
+        output_folder(out, command="predict", inputs=inputs, resumable=True) as stage,
+    ):
+        if not current_cluster():  # whose workers may have a device that this machine lacks
+            Hardware.find(device)
+        jobs, problems = _plan(images, scaling, image_mpp, stage)
+        work = Predictor(network, card.classes, geojson, out, stage.path, stage.scratch)
+        outcomes = list(map_items(work, jobs, stage="Predicting", progress=progress, workers=1))
+        done: dict[str, Done] = {}
+        for job, outcome in zip(jobs, outcomes, strict=True):
+            if isinstance(outcome, str):
+                problems[job.name] = outcome
+            else:
+                done[job.name] = outcome
+        problems = {name: problems[name] for name in images if name in problems}
+        if problems and not (skip_bad and done):
             raise BadFilesError(list(problems.values()))
-        wanted = {file for name in receipts for file in files_of(name)} - stage.kept
-        for path in stage.path.glob("*/*"):  # left by a stopped run with other images
-            if path.relative_to(stage.path).as_posix() not in wanted:
-                path.unlink()
+        _settle(stage, list(done.values()))
 
-        rows = _rows(card, receipts, grader)
-        summary = _summarise(card, rows, len(receipts) - fresh, len(problems))
+        receipts = {name: each.receipt for name, each in done.items()}
+        rows = case_rows(card, receipts, grader)
+        reused = sum(not each.fresh for each in done.values())
+        summary = summarise(card.classes, scaling, rows, reused, len(problems))
         result = Result(out, {"images": len(rows), "skipped": len(problems)}, summary)
         write_table(stage.path / "cases.csv", list(rows[0]), rows)
         write_classes(stage.path / "classes.csv", card.classes)
         skipped = [Finding(name, "", Kind.UNREADABLE, text) for name, text in problems.items()]
         write_findings(stage.path / "findings.csv", skipped)
-        _write_report(stage, result, card, rows)
+        write_report(stage, result, card.classes, rows)
         stage.record = {
-            "settings": settings | {"hardware": str(hardware)},
+            "settings": {
+                "mpp": scaling.microns,
+                "image_mpp": image_mpp,
+                "geojson": geojson,
+                "tile": tile,
+                "overlap": overlap,
+                "min_pattern_share": min_pattern_share,
+                "hardware": "; ".join(sorted({each["hardware"] for each in receipts.values()})),
+            },
             "seed": None,
-            "inputs": {"model": model.resolve(), "images": pictures},
+            "inputs": {"model": model.resolve(), "images": dict(images)},
             "training_groups": sorted(
                 {s.group for s in card.images if s.group and s.part == "train"}
             ),
@@ -148,68 +109,30 @@ def predict_pictures(
     return result
 
 
-def _slip(stage: Stage, name: str) -> Path:
-    return stage.scratch / f"{digest_of(name)}.json"
+predict_pictures = predict
 
 
-def _finished(stage: Stage, out: Path, name: str, key: str) -> Receipt | None:
-    """The image's receipt, if a finished run or a stopped one has left its files."""
-    files = files_of(name)
-    published = stage.earlier.get("images", {}).get(name, {})
-    if published.get("key") == key and all((out / file).is_file() for file in files):
-        stage.kept.update(files)
-        return published
-    with suppress(FileNotFoundError, ValueError):  # no slip, or one cut short
-        staged = json.loads(_slip(stage, name).read_bytes())
-        if staged["key"] == key and all((stage.path / file).is_file() for file in files):
-            return staged
-    return None
+def _plan(
+    images: Mapping[str, Path], scaling: Scaling, image_mpp: float | None, stage: Stage
+) -> tuple[list[Job], dict[str, str]]:
+    """Read every header first, so that a missing scale stops the run before hours are spent."""
+    jobs, problems = [], {}
+    for name, path in images.items():
+        try:
+            source = Source.of(Path(path), image_mpp)
+        except InputError as error:
+            problems[name] = str(error)
+            continue
+        published = stage.earlier.get("images", {}).get(name, {})
+        has_polygons = stage.earlier.get("settings", {}).get("geojson", False)
+        jobs.append(Job(name, source, working_shape(source, scaling), published, has_polygons))
+    return jobs, problems
 
 
-def _rows(card: ModelCard, receipts: dict[str, Receipt], grader: Grader) -> list[Row]:
-    # An image is known by its content or, since it may have been saved again, by name and size.
-    seen: dict[Any, str] = {}
-    for part in ("validation", "train"):
-        for each in (each for each in card.images if each.part == part):
-            seen[each.sha256] = seen[name_key(each.name), each.height, each.width] = part
-    return [
-        {
-            "image": name,
-            "seen": seen.get(receipt["sha256"]) or seen.get((name_key(name), *receipt["shape"])),
-            "uncertainty": receipt["uncertainty"],
-            **grader.grade(card.classes, np.array(receipt["areas"]), receipt["shape"]),
-            **area_cells(card.classes, np.array(receipt["areas"])),
-        }
-        for name, receipt in receipts.items()
-    ]
-
-
-def _summarise(card: ModelCard, rows: list[Row], reused: int, skipped: int) -> list[str]:
-    lines = [
-        f"Segmented {counted(len(rows), 'image')}"
-        + (f", of which {reused} had been finished before." if reused else "."),
-        describe_classes(card.classes),
-    ]
-    if seen := sum(bool(row["seen"]) for row in rows):
-        lines.append(f"The model saw {seen} of them in training; `evaluate` leaves those out.")
-    if skipped:
-        lines.append(f"Skipped {counted(skipped, 'unreadable file')}; see findings.csv.")
-    return lines
-
-
-def _write_report(stage: Stage, result: Result, card: ModelCard, rows: list[Row]) -> None:
-    def thumbnail(name: str) -> str:
-        file = files_of(name)[-1]
-        path = (result.out if file in stage.kept else stage.path) / file
-        height, width = panel_size(image_shape(path))
-        return picture_uri(read_thumbnail(path, (width, height)))
-
-    ranked = sorted(rows, key=lambda row: -row["uncertainty"])
-    write_page(
-        stage.path / "report.html",
-        "prediction.html",
-        result=result,
-        rows=ranked,
-        pictures=[thumbnail(row["image"]) for row in ranked[:_PICTURES]],
-        classes={each.name: hex_colour(each.colour) for each in card.classes.classes},
-    )
+def _settle(stage: Stage, done: list[Done]) -> None:
+    """Keep what still holds, and drop what a stopped run left of other images."""
+    stage.kept.update(file for each in done for file in each.kept)
+    staged = {file for each in done for file in each.staged}
+    for path in stage.path.glob("*/*"):
+        if path.relative_to(stage.path).as_posix() not in staged:
+            path.unlink()

@@ -1,0 +1,78 @@
+"""Where a slide has tissue. In doubt it has: a needless tile costs time, a missed one a finding."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+
+_CELL_MICRONS = 8  # about a nucleus
+_MOST_CELLS = 2**25  # a whole 75 × 25 mm slide has fewer
+_GAP_MICRONS = 200  # lumens and fat cells up to this width belong to the tissue
+_MARGIN_MICRONS = 16
+_FAINTEST = 6  # levels below the glass, in any channel
+_SAMPLE = 2**20
+
+
+def overview_shape(shape: tuple[int, int], mpp: float) -> tuple[int, int]:
+    """The size at which to look for tissue: a power of two smaller, as a pyramid's levels are."""
+    factor = 2 ** max(0, round(math.log2(_CELL_MICRONS / mpp)))
+    while math.prod(shape) > _MOST_CELLS * factor**2:
+        factor *= 2
+    return math.ceil(shape[0] / factor), math.ceil(shape[1] / factor)
+
+
+@dataclass(frozen=True)
+class Tissue:
+    cells: Pixels  # 1 on tissue, over the whole slide
+
+    @classmethod
+    def find(cls, overview: Pixels, mpp: float) -> "Tissue":
+        """All that is darker than the glass, however small, with its gaps and a margin.
+
+        Otsu's threshold would split pale tissue from dark tissue, and drop it.
+        """
+        bare = cv2.inRange(overview, _glass_colour(overview) - _FAINTEST + 1, np.full(3, 255))
+        cells = (bare == 0).view(np.uint8)
+        closed = cv2.morphologyEx(cells, cv2.MORPH_CLOSE, _disc(_GAP_MICRONS / 2 / mpp))
+        return cls(np.asarray(cv2.dilate(closed, _disc(_MARGIN_MICRONS / mpp)), np.uint8))
+
+    def touches(self, rows: range, columns: range, shape: tuple[int, int]) -> bool:
+        """Whether a box has any, on the slide scaled to `shape`."""
+        down, across = (
+            slice(max(span.start, 0) * cells // size, -(-span.stop * cells // size))
+            for span, cells, size in zip((rows, columns), self.cells.shape, shape, strict=True)
+        )
+        return bool(self.cells[down, across].any())
+
+    def glass(self, rows: range, columns: range, shape: tuple[int, int]) -> NDArray[np.bool_]:
+        """The pixels of a box that have none, on the slide scaled to `shape`."""
+        ys, xs = (
+            (2 * np.arange(span.start, span.stop) + 1) * cells // (2 * size)
+            for span, cells, size in zip((rows, columns), self.cells.shape, shape, strict=True)
+        )
+        return (self.cells[ys[0] : ys[-1] + 1].take(xs, axis=1) == 0).take(ys - ys[0], axis=0)
+
+
+def _glass_colour(overview: Pixels) -> NDArray[np.int64]:
+    """The colour of what is bright, flat and unstained; white if the slide has little of that."""
+    step = math.ceil(math.sqrt(overview.size / 3 / _SAMPLE))
+    sample = np.ascontiguousarray(overview[::step, ::step])
+    flat = cv2.morphologyEx(sample, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).max(axis=2) <= 4
+    red, green, blue = sample.astype(np.int16).transpose(2, 0, 1)
+    darkest = sample.min(axis=2)
+    # Pure white is often what the scanner left out. Eosin and haematoxylin both absorb green.
+    bright = (darkest >= 200) & (darkest < 255)
+    unstained = (red + blue - 2 * green <= 10) & (np.ptp(sample, axis=2) <= 15)
+    glass = bright & flat & unstained
+    if glass.sum() <= bright.sum() / 10:
+        return np.full(3, 255)
+    return np.percentile(sample[glass], 75, axis=0).astype(np.int64)
+
+
+def _disc(radius: float) -> Pixels:
+    side = 2 * max(1, round(radius)) + 1
+    return np.asarray(cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)), np.uint8)
