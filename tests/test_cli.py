@@ -17,7 +17,7 @@ LAYERS = [
     {"io"},
     {"segment", "simulation"},
     {"features"},
-    {"experts"},
+    {"experts", "geometry"},
     {"consensus"},
     {"metrics"},
 ]

@@ -27,7 +27,7 @@ class Runs:
         flat, values = image.reshape(-1), np.ascontiguousarray(per_row)
         step = max(1, len(self.rows) * _PIXELS_PER_CHUNK // flat.size)
         for_chunks(
-            lambda a, b: _fill(self.edges[a : b + 1], self.rows[a:b], values, flat),
+            lambda a, b: fill_runs(self.edges[a : b + 1], self.rows[a:b], values, flat),
             len(self.rows),
             step,
         )
@@ -91,7 +91,7 @@ def _flagged(words: NDArray[np.uint64], flags: NDArray[np.uint8]) -> NDArray[np.
 
 
 @kernel
-def _fill(
+def fill_runs(
     edges: NDArray[np.int64], rows: NDArray[np.int32], values: NDArray[Any], flat: NDArray[Any]
 ) -> None:
     for run in range(len(rows)):

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from histoquorum.consensus.chunks import for_chunks, kernel, over_chunks
+from histoquorum.consensus.run_masks import RunMask, joint_edges, on_edges
 from histoquorum.consensus.runs import Runs, find_runs
 from histoquorum.errors import InputError
 
@@ -97,11 +98,11 @@ class RawTable:
         return totals[self.value_codes[rater]].astype(np.int64)
 
 
-def tabulate(masks: Sequence[NDArray[Any]]) -> tuple[RawTable, Runs]:
+def tabulate(masks: Sequence[NDArray[Any] | RunMask]) -> tuple[RawTable, Runs]:
     """One pass over integer masks of one shape."""
     if len(masks) > MAX_RATERS:
         raise InputError(f"One image has {len(masks)} masks; the limit is {MAX_RATERS}.")
-    edges, pieces = find_runs(masks)
+    edges, pieces = _common_runs(masks)
     codes = np.empty((len(masks), len(edges) - 1), np.uint8)
     wide_values: dict[int, NDArray[np.int64]] = {}
 
@@ -148,6 +149,17 @@ def label_values(labels: Labels, values: NDArray[Any], abstained: int) -> NDArra
     out = np.empty(len(labels), values.dtype)
     _translate(labels, lookup, out)
     return out
+
+
+def _common_runs(
+    masks: Sequence[NDArray[Any] | RunMask],
+) -> tuple[NDArray[np.int64], list[list[NDArray[Any]]]]:
+    arrays = [mask for mask in masks if not isinstance(mask, RunMask)]
+    if len(arrays) == len(masks):
+        return find_runs(arrays)
+    coded = [mask if isinstance(mask, RunMask) else RunMask.of_bands([mask]) for mask in masks]
+    edges = joint_edges([mask.edges for mask in coded])
+    return edges, [[on_edges(mask.edges, mask.values, edges)] for mask in coded]
 
 
 def _narrow(wide: NDArray[Any], out: NDArray[np.uint8], rater: int) -> NDArray[np.int64]:

@@ -14,6 +14,9 @@ from histoquorum.io.tables import read_table, write_table
 Colour = tuple[int, int, int]
 MAX_VALUE = 2**16 - 1
 IGNORED_COLOUR = (128, 128, 128)
+IGNORED_NAME = "Ignore*"  # QuPath's class for what is to be left out
+UNDRAWN_NAME = "unannotated"  # what lies outside every polygon of an annotation file
+UNCLASSIFIED_NAME = "unclassified"  # polygons that have no class
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _SAFE_COLOURS = ["#56b4e9", "#e69f00", "#009e73", "#f0e442", "#0072b2", "#d55e00", "#cc79a7"]

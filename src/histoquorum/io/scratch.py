@@ -18,8 +18,8 @@ def save_table(stem: Path, table: VoteTable, runs: Runs | None = None) -> None:
             np.save(file, array)
     if runs:
         with stem.with_suffix(".runs").open("wb") as file:
-            # Mask files have fewer than 2³¹ pixels, so their edges fit half the space.
-            for array in (np.array(runs.shape), runs.edges.astype(np.int32), runs.rows):
+            edges = runs.edges.astype(np.min_scalar_type(runs.edges[-1]))
+            for array in (np.array(runs.shape), edges, runs.rows):
                 np.save(file, array)
 
 
