@@ -1,6 +1,5 @@
 """`histoquorum classify`: fit, predict and validate."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,7 +7,16 @@ import typer
 from typer import Argument, Option
 
 from histoquorum.cli.console import progress_bars
-from histoquorum.cli.options import Group, GroupPattern, Images, Out, Seed, SkipBad, Workers
+from histoquorum.cli.options import (
+    Group,
+    GroupPattern,
+    Images,
+    Out,
+    Scheduler,
+    Seed,
+    SkipBad,
+    Workers,
+)
 
 if TYPE_CHECKING:
     from histoquorum.io.labelled_images import LabelledImages
@@ -67,6 +75,7 @@ def fit(
     skip_bad: SkipBad = False,
     no_cache: NoCache = False,
     workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Train a classifier on labelled pictures."""
     labelled = _read(data, images, image_column, labels, group, group_pattern)
@@ -74,17 +83,17 @@ def fit(
     from histoquorum.workflows.classify_fit import fit_classifier
 
     with progress_bars() as progress:
-        fitted = fit_classifier(
+        result = fit_classifier(
             labelled,
             out,
             recipe,
             skip_bad=skip_bad,
             cache=not no_cache,
             workers=workers,
+            scheduler=scheduler,
             progress=progress,
         )
-    _describe(fitted.data)
-    print(f"Experts: {fitted.model.classifier.n_experts_}. Model: {out}")
+    print(result)
 
 
 @app.command()
@@ -101,6 +110,7 @@ def predict(
     skip_bad: SkipBad = False,
     no_cache: NoCache = False,
     workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Label new pictures, with confidence and reasons."""
     from histoquorum.workflows.classify_predict import classify_images
@@ -115,11 +125,10 @@ def predict(
             skip_bad=skip_bad,
             cache=not no_cache,
             workers=workers,
+            scheduler=scheduler,
             progress=progress,
         )
-    _list_skipped(result.skipped)
-    print(f"Pictures classified: {len(result.images):,}. See {out / 'predictions.csv'}")
-    print(f"Report: {out / 'report.html'}")
+    print(result)
 
 
 @app.command()
@@ -148,6 +157,7 @@ def validate(
     skip_bad: SkipBad = False,
     no_cache: NoCache = False,
     workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Cross-validate a classifier beside its baselines."""
     labelled = _read(data, images, image_column, labels, group, group_pattern)
@@ -155,7 +165,7 @@ def validate(
     from histoquorum.workflows.classify_validate import validate_classifier
 
     with progress_bars() as progress:
-        validated = validate_classifier(
+        result = validate_classifier(
             labelled,
             out,
             recipe,
@@ -166,17 +176,10 @@ def validate(
             skip_bad=skip_bad,
             cache=not no_cache,
             workers=workers,
+            scheduler=scheduler,
             progress=progress,
         )
-    _describe(validated.data)
-    metrics = validated.metrics
-    print(
-        f"Accuracy {metrics['accuracy']:.1%} over {len(metrics['folds'])} folds "
-        f"(balanced {metrics['balanced_accuracy']:.1%}, "
-        f"majority class {metrics['majority_share']:.1%}), "
-        f"calibration error {metrics['calibration_error']:.3f}."
-    )
-    print(f"Report: {out / 'report.html'}")
+    print(result)
 
 
 def _split(names: str | None) -> list[str] | None:
@@ -209,24 +212,3 @@ def _recipe(features: str, experts: Any, weighting: Any, augment: int, seed: int
     return Recipe(
         features, int(experts) if experts.isdecimal() else experts, weighting, augment, seed
     )
-
-
-def _list_skipped(problems: Sequence[str]) -> None:
-    for problem in problems:
-        typer.echo(f"Skipped: {problem}", err=True)
-
-
-def _describe(data: "LabelledImages") -> None:
-    """Show how the input was read, so that a misreading cannot pass unseen."""
-    _list_skipped(data.problems)
-    counts = zip(data.labels, data.codes.sum(axis=0), strict=True)
-    kind = "one class each" if data.exclusive else "any number of labels each"
-    listed = ", ".join(f"{label} ({count:,})" for label, count in counts)
-    print(f"{len(data.examples):,} pictures, {kind}: {listed}")
-    if data.grouped_by:
-        groups = {example.group for example in data.examples}
-        print(f"Groups: {len(groups):,}, by {data.grouped_by}.")
-    else:
-        print("No patient or slide groups: accuracy and confidence may be too high for new slides.")
-    for note in data.notes:
-        print(note)

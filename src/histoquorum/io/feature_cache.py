@@ -3,9 +3,9 @@
 import io
 import os
 import sqlite3
-import threading
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,24 +15,24 @@ from platformdirs import user_cache_path
 
 from histoquorum.errors import InputError
 
-# Raise this when the layout, any feature or the stain augmentation changes.
-CACHE_VERSION = 1
+# Raise this when the layout, the reading of pictures, a feature or the restaining changes.
+CACHE_VERSION = 2
+_COLUMNS = "key PRIMARY KEY, arrays, checksum"
 
 Arrays = Sequence[NDArray[Any]]
 
 
 class FeatureCache:
-    """Lists of arrays by key. Safe to share between threads and between runs."""
+    """Lists of arrays by key. Safe to share between runs on one machine."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        self._lock = threading.Lock()
 
     def get(self, key: str) -> Arrays | None:
-        with self._lock:
-            query = self._connection.execute("SELECT arrays FROM features WHERE key = ?", (key,))
-            row = query.fetchone()
-        if row is None:
+        """None also for a damaged entry, which is then computed again."""
+        query = "SELECT arrays, checksum FROM features WHERE key = ?"
+        row = self._connection.execute(query, (key,)).fetchone()
+        if row is None or not isinstance(row[0], bytes) or row[1] != _checksum(key, row[0]):
             return None
         source, arrays = io.BytesIO(row[0]), []
         while source.tell() < len(row[0]):
@@ -45,24 +45,33 @@ class FeatureCache:
             buffer = io.BytesIO()
             for array in arrays:
                 np.lib.format.write_array(buffer, array, allow_pickle=False)
-            rows.append((key, buffer.getvalue()))
-        with self._lock, self._connection:
-            self._connection.executemany("INSERT OR REPLACE INTO features VALUES (?, ?)", rows)
+            rows.append((key, buffer.getvalue(), _checksum(key, buffer.getvalue())))
+        with self._connection:
+            self._connection.executemany("INSERT OR REPLACE INTO features VALUES (?, ?, ?)", rows)
+
+
+def _checksum(key: str, arrays: bytes) -> int:
+    return zlib.crc32(arrays, zlib.crc32(key.encode()))
 
 
 @contextmanager
 def open_cache(*, enabled: bool = True) -> Iterator[FeatureCache | None]:
-    """The cache in $HISTOQUORUM_CACHE, or else in the user's cache folder."""
-    if not enabled:
+    """The cache in $HISTOQUORUM_CACHE, or else in the user's cache folder if they have one."""
+    chosen = os.environ.get("HISTOQUORUM_CACHE")
+    folder = Path(chosen or user_cache_path("histoquorum"))
+    if enabled:
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+    if not enabled or not (chosen or os.access(folder, os.W_OK)):
         yield None
         return
-    folder = Path(os.environ.get("HISTOQUORUM_CACHE") or user_cache_path("histoquorum"))
     path = folder / f"features-{CACHE_VERSION}.sqlite"
-    folder.mkdir(parents=True, exist_ok=True)
     try:
-        with closing(sqlite3.connect(path, timeout=120, check_same_thread=False)) as connection:
+        with closing(sqlite3.connect(path, timeout=120)) as connection:
             connection.execute("PRAGMA synchronous = OFF")  # it can all be computed again
-            connection.execute("CREATE TABLE IF NOT EXISTS features (key PRIMARY KEY, arrays)")
+            connection.execute(
+                "CREATE TABLE IF NOT EXISTS features (key PRIMARY KEY, arrays, checksum)"
+            )
             yield FeatureCache(connection)
     except sqlite3.Error as error:
         raise InputError(

@@ -15,6 +15,7 @@ from histoquorum.features.names import split_features
 from histoquorum.features.space import Descriptions, FeatureSpace, fit_space
 from histoquorum.io.labelled_images import LabelledImages, read_labels
 from histoquorum.workflows.classify_features import Extracted, Extractor, extract, unreadable
+from histoquorum.workflows.cluster import cluster
 from histoquorum.workflows.parallel import Progress, worker_count
 
 MAX_COPIES = 16
@@ -112,20 +113,22 @@ def load_dataset(
     skip_bad: bool = False,
     cache: bool = True,
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> Dataset:
     """Compute features. Every unusable row and file is an error, or with `skip_bad` is listed."""
     paths = [example.path for example in data.examples]
-    if data.problems and not skip_bad:  # the run is lost, so only look for more to report
-        raise BadFilesError([*data.problems, *unreadable(paths, workers)])
-    extracted = extract(
-        paths,
-        extractors,
-        copies=dict.fromkeys(recipe.names, recipe.augment),
-        cache=cache,
-        workers=workers,
-        progress=progress,
-    )
+    with cluster(scheduler):
+        if data.problems and not skip_bad:  # the run is lost, so only look for more to report
+            raise BadFilesError([*data.problems, *unreadable(paths, workers)])
+        extracted = extract(
+            paths,
+            extractors,
+            copies=dict.fromkeys(recipe.names, recipe.augment),
+            cache=cache,
+            workers=workers,
+            progress=progress,
+        )
     problems = [*data.problems, *extracted.problems.values()]
     if problems and not skip_bad:
         raise BadFilesError(problems)

@@ -1,7 +1,8 @@
 """Features from picture files: in parallel, cached by content, with every bad file named."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,10 @@ from histoquorum.errors import InputError
 from histoquorum.features.classic import Picture
 from histoquorum.features.names import PAPER, WORDS, encoder_source
 from histoquorum.features.stain import restain
-from histoquorum.io.feature_cache import Arrays, FeatureCache, open_cache
+from histoquorum.io.feature_cache import Arrays, open_cache
 from histoquorum.io.images import open_image, to_rgb
 from histoquorum.io.output import file_digest
+from histoquorum.workflows.cluster import current_cluster
 from histoquorum.workflows.parallel import Progress, map_items
 
 REGIONS = "M2+regions"  # what the M2 baseline reads; the + keeps it from being a user's feature
@@ -61,11 +63,33 @@ def make_extractor(name: str) -> Extractor:
     from histoquorum.features.encoder import Encoder
 
     encoder = Encoder(architecture, weights)
-    return Extractor(
+    return _EncoderExtractor(
         encoder.fingerprint,
         lambda picture: [encoder.resize(picture.rgb)],
         lambda batch: encoder.encode([arrays[0] for arrays in batch]),
+        name,
     )
+
+
+@dataclass(frozen=True)
+class _EncoderExtractor(Extractor):
+    """Travels to a cluster's worker by name, to be loaded there once, for that hardware."""
+
+    name: str = ""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _load_on_worker, (self.name, self.fingerprint)
+
+
+@lru_cache(maxsize=4)
+def _load_on_worker(name: str, fingerprint: str) -> Extractor:
+    extractor = make_extractor(name)
+    if extractor.fingerprint != fingerprint:
+        raise InputError(
+            f"A worker loads other weights for {name} than this machine does. "
+            "Give a shared file of weights with --features NAME=FILE."
+        )
+    return extractor
 
 
 def extract(
@@ -81,33 +105,34 @@ def extract(
     versions = {name: 1 + (copies or {}).get(name, 0) for name in extractors}
     jobs = [(name, copy) for name in extractors for copy in range(versions[name])]
     result = Extracted(features={name: [] for name in extractors})
+    found = list(map_items(_identify, paths, stage="Reading", progress=progress, workers=workers))
+    # Only this process opens the cache: SQLite's locks do not hold across machines.
     with open_cache(enabled=cache) as store:
-
-        def describe(path: Path) -> _Described | InputError:
-            try:
-                return _describe(path, jobs, extractors, store)
-            except InputError as error:
-                return error
-
-        for start in range(0, len(paths), _WINDOW):
-            if progress:
-                progress("Features", start, len(paths))
-            window = paths[start : start + _WINDOW]
-            readable = []
-            outcomes = map_items(describe, window, stage="Features", workers=workers)
-            for index, outcome in enumerate(outcomes, start=start):
-                if isinstance(outcome, InputError):
-                    result.problems[index] = str(outcome)
+        for item in (item for item in found if not item.problem):
+            for job in jobs:
+                if store and (cached := store.get(item.key(job, extractors))) is not None:
+                    item.arrays[job] = cached
                 else:
-                    result.kept.append(index)
-                    readable.append(outcome)
-            _finish(readable, jobs, extractors, store)
-            for item in readable:
-                result.digests.append(item.digest)
-                for name, rows in result.features.items():
-                    rows.append([item.arrays[name, copy] for copy in range(versions[name])])
-    if progress:
-        progress("Features", len(paths), len(paths))
+                    item.missing.append(job)
+        waiting = [item for item in found if item.missing]
+        done = len(paths) - len(waiting)
+        if progress:
+            progress("Features", done, len(paths))
+        for batch in _fill_in(waiting, extractors, workers):
+            if store:
+                fresh = ((item, job) for item in batch if not item.problem for job in item.missing)
+                store.put({item.key(job, extractors): item.arrays[job] for item, job in fresh})
+            done += len(batch)
+            if progress:
+                progress("Features", done, len(paths))
+    for index, item in enumerate(found):
+        if item.problem:
+            result.problems[index] = item.problem
+            continue
+        result.kept.append(index)
+        result.digests.append(item.digest)
+        for name, rows in result.features.items():
+            rows.append([item.arrays[name, copy] for copy in range(versions[name])])
     return result
 
 
@@ -121,37 +146,71 @@ _Job = tuple[str, int]  # a feature name and a copy, 0 for the picture itself
 
 
 @dataclass
-class _Described:
-    digest: str
+class _Item:
+    path: Path
+    digest: str = ""
+    problem: str = ""
     arrays: dict[_Job, Arrays] = field(default_factory=dict)
-    fresh: dict[_Job, str] = field(default_factory=dict)  # the cache keys of what was not cached
+    missing: list[_Job] = field(default_factory=list)  # what the cache lacks
+
+    def key(self, job: _Job, extractors: Mapping[str, Extractor]) -> str:
+        return f"{self.digest}/{extractors[job[0]].fingerprint}/{job[1]}"
 
 
-def _describe(
-    path: Path,
-    jobs: Sequence[_Job],
-    extractors: Mapping[str, Extractor],
-    cache: FeatureCache | None,
-) -> _Described:
+def _identify(path: Path) -> _Item:
     try:
-        item = _Described(file_digest(path)[:32])
+        return _Item(path, file_digest(path)[:32])
     except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}).") from None
-    pictures: dict[int, Picture] = {}
-    for name, copy in jobs:
-        key = f"{item.digest}/{extractors[name].fingerprint}/{copy}"
-        if cache and (found := cache.get(key)) is not None:
-            item.arrays[name, copy] = found
-            continue
-        if not pictures:
-            pictures[0] = Picture(_read(path))
-        if copy not in pictures:
-            # Seeded by content, so a copy is the same in every run and can be cached.
-            rng = np.random.default_rng([int(item.digest, 16), copy])
-            pictures[copy] = Picture(restain(pictures[0].rgb, rng))
-        item.arrays[name, copy] = extractors[name].describe(pictures[copy])
-        item.fresh[name, copy] = key
-    return item
+        return _Item(path, problem=f"{path} cannot be read ({error.strerror}).")
+
+
+def _fill_in(
+    items: Sequence[_Item], extractors: Mapping[str, Extractor], workers: int | None
+) -> Iterator[Sequence[_Item]]:
+    """Give the items their missing features, and yield each batch as it is done."""
+    size = _BATCH if current_cluster() else _WINDOW
+    batches = [items[start : start + size] for start in range(0, len(items), size)]
+    if current_cluster():  # there, each thread takes a batch through both steps
+        compute = partial(_compute, extractors=extractors, workers=1)
+        outcomes = map_items(compute, batches, stage="Features")
+    else:
+        outcomes = (_compute(batch, extractors, workers) for batch in batches)
+    for batch, computed in zip(batches, outcomes, strict=True):
+        for item, outcome in zip(batch, computed, strict=True):
+            if isinstance(outcome, str):
+                item.problem = outcome
+            else:
+                item.arrays |= outcome
+        yield batch
+
+
+def _compute(
+    items: Sequence[_Item], extractors: Mapping[str, Extractor], workers: int | None
+) -> list[dict[_Job, Arrays] | str]:
+    """For each item, its missing features or what is wrong with its file."""
+    describe = partial(_describe, extractors=extractors)
+    outcomes = list(map_items(describe, items, stage="Features", workers=workers))
+    described = [outcome for outcome in outcomes if not isinstance(outcome, str)]
+    for job in dict.fromkeys(job for own in described for job in own):
+        if finish := extractors[job[0]].finish:
+            waiting = [own for own in described if job in own]
+            for start in range(0, len(waiting), _BATCH):
+                batch = waiting[start : start + _BATCH]
+                for own, arrays in zip(batch, finish([own[job] for own in batch]), strict=True):
+                    own[job] = arrays
+    return outcomes
+
+
+def _describe(item: _Item, extractors: Mapping[str, Extractor]) -> dict[_Job, Arrays] | str:
+    try:
+        pictures = {0: Picture(_read(item.path))}
+    except InputError as error:
+        return str(error)
+    for copy in {copy for _, copy in item.missing} - {0}:
+        # Seeded by content, so a copy is the same in every run and can be cached.
+        rng = np.random.default_rng([int(item.digest, 16), copy])
+        pictures[copy] = Picture(restain(pictures[0].rgb, rng))
+    return {(name, copy): extractors[name].describe(pictures[copy]) for name, copy in item.missing}
 
 
 def _read(path: Path) -> NDArray[Any]:
@@ -163,22 +222,3 @@ def _read(path: Path) -> NDArray[Any]:
                 f"a side and at most {MAX_PIXELS:,} in all. Cut a larger one into tiles."
             )
         return to_rgb(image)
-
-
-def _finish(
-    items: Sequence[_Described],
-    jobs: Sequence[_Job],
-    extractors: Mapping[str, Extractor],
-    cache: FeatureCache | None,
-) -> None:
-    """Run the encoders on what was not cached, and cache everything new."""
-    for job in jobs:
-        if finish := extractors[job[0]].finish:
-            waiting = [item for item in items if job in item.fresh]
-            for start in range(0, len(waiting), _BATCH):
-                batch = waiting[start : start + _BATCH]
-                finished = finish([item.arrays[job] for item in batch])
-                for item, arrays in zip(batch, finished, strict=True):
-                    item.arrays[job] = arrays
-    if cache:
-        cache.put({key: item.arrays[job] for item in items for job, key in item.fresh.items()})

@@ -1,6 +1,6 @@
 """`classify fit`: labelled pictures to a model file."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +11,8 @@ from histoquorum.io.labelled_images import LabelledImages
 from histoquorum.io.output import refuse_overlap
 from histoquorum.workflows.classify_data import Recipe, as_labelled, load_dataset
 from histoquorum.workflows.classify_features import make_extractor
+from histoquorum.workflows.classify_results import Fitted, describe_data
 from histoquorum.workflows.parallel import Progress
-
-
-@dataclass(frozen=True)
-class Fitted:
-    model: ImageClassifier
-    data: LabelledImages  # what was used, with what was skipped in `problems`
 
 
 def fit_classifier(
@@ -28,6 +23,7 @@ def fit_classifier(
     skip_bad: bool = False,
     cache: bool = True,
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> Fitted:
     """Train on every picture of `data` and write the model to the file `out`."""
@@ -42,6 +38,7 @@ def fit_classifier(
         skip_bad=skip_bad,
         cache=cache,
         workers=workers,
+        scheduler=scheduler,
         progress=progress,
     )
     if progress:
@@ -65,7 +62,8 @@ def fit_classifier(
     save_classifier(out, model)
     if progress:
         progress("Training", 1, 1)
-    return Fitted(model, used)
+    outcome = f"Experts: {classifier.n_experts_}. Model: {out}"
+    return Fitted(model, used, summary=[*describe_data(used), outcome])
 
 
 def _anchored(feature: str) -> str:

@@ -1,7 +1,7 @@
 """`classify predict`: a model and pictures to labels, each with its reasons."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +18,11 @@ from histoquorum.io.output import output_folder
 from histoquorum.io.prediction_table import write_predictions
 from histoquorum.report.classify_predictions import write_predictions_page
 from histoquorum.workflows.classify_features import Extractor, extract, make_extractor
+from histoquorum.workflows.classify_results import Classified, list_skipped
+from histoquorum.workflows.cluster import cluster
 from histoquorum.workflows.parallel import Progress, worker_count
 
 SIMILAR = 3
-
-
-@dataclass(frozen=True)
-class Classified:
-    images: list[str]
-    labels: list[str]  # the columns of `explanation.probabilities`
-    explanation: Explanation
-    similar: list[list[str]]  # for each picture, the training pictures most like it
-    skipped: list[str]
 
 
 def classify_images(
@@ -42,6 +35,7 @@ def classify_images(
     skip_bad: bool = False,
     cache: bool = True,
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> Classified:
     """Classify a picture or a folder of them; write predictions.csv and report.html to `out`.
@@ -54,7 +48,8 @@ def classify_images(
     root, paths = _find(images)
     with output_folder(Path(out), command="classify predict", inputs=[model, images]) as stage:
         extractors = _extractors(loaded, features)
-        extracted = extract(paths, extractors, cache=cache, workers=workers, progress=progress)
+        with cluster(scheduler):
+            extracted = extract(paths, extractors, cache=cache, workers=workers, progress=progress)
         skipped = [*extracted.problems.values(), *(other_formats(root) if images.is_dir() else [])]
         if skipped and not skip_bad:
             raise BadFilesError(skipped)
@@ -93,7 +88,11 @@ def classify_images(
             seed=loaded.settings.get("seed"),
             skipped=skipped,
         )
-    return Classified(names, loaded.labels, explanation, similar, skipped)
+    done = f"Pictures classified: {len(names):,}. See {Path(out, 'predictions.csv')}"
+    summary, report = [*list_skipped(skipped), done], Path(out, "report.html")
+    return Classified(
+        names, loaded.labels, explanation, similar, skipped, summary=summary, report=report
+    )
 
 
 def _find(images: Path) -> tuple[Path, list[Path]]:

@@ -1,7 +1,7 @@
 """`classify validate`: how well a classifier would do on pictures it has not seen."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +18,12 @@ from histoquorum.report.classify_validation import write_validation_page
 from histoquorum.workflows.classify_data import Recipe, as_labelled, load_dataset
 from histoquorum.workflows.classify_features import REGIONS, Extractor, make_extractor
 from histoquorum.workflows.classify_folds import CrossValidation, cross_validate, plan_folds
+from histoquorum.workflows.classify_results import Validated, describe_data
 from histoquorum.workflows.parallel import Progress
 
 METRICS_VERSION = 1
 BASELINES = ("m1", "m2", "paper_weights")
 _REFERRED = np.arange(0, 0.51, 0.025).round(3)
-
-
-@dataclass(frozen=True)
-class Validated:
-    metrics: dict[str, Any]  # as in metrics.json
-    result: CrossValidation
-    data: LabelledImages  # what was used, with what was skipped in `problems`
 
 
 def validate_classifier(
@@ -44,6 +38,7 @@ def validate_classifier(
     skip_bad: bool = False,
     cache: bool = True,
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> Validated:
     """Cross-validate; write metrics.json, predictions.csv and report.html to `out`.
@@ -64,6 +59,7 @@ def validate_classifier(
             skip_bad=skip_bad,
             cache=cache,
             workers=workers,
+            scheduler=scheduler,
             progress=progress,
         )
         result = cross_validate(
@@ -103,7 +99,17 @@ def validate_classifier(
             seed=recipe.seed,
             skipped=used.problems,
         )
-    return Validated(metrics, result, used)
+    summary = [*describe_data(used), _headline(metrics)]
+    return Validated(metrics, result, used, summary=summary, report=Path(out, "report.html"))
+
+
+def _headline(metrics: dict[str, Any]) -> str:
+    return (
+        f"Accuracy {metrics['accuracy']:.1%} over {len(metrics['folds'])} folds "
+        f"(balanced {metrics['balanced_accuracy']:.1%}, "
+        f"majority class {metrics['majority_share']:.1%}), "
+        f"calibration error {metrics['calibration_error']:.3f}."
+    )
 
 
 def _add_baselines(
