@@ -1,8 +1,9 @@
 """The second pass: audit one image's table, and measure what the study-wide steps need."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,12 +16,14 @@ from histoquorum.consensus.specks import speck_limit
 from histoquorum.consensus.table import ABSTAIN, VoteTable, assign_classes, tabulate
 from histoquorum.consensus.ties import Support, measure_support
 from histoquorum.io.classes import ClassSet
+from histoquorum.io.decisions import Verdict
 from histoquorum.io.scratch import load_runs, load_table, save_table
 from histoquorum.io.study import Case
 from histoquorum.workflows.findings import Finding, Kind, counted
 from histoquorum.workflows.scan import Scan
 
 _OUTLIER_FRACTION = 0.3  # of the other raters' kappa with each other
+UNUSABLE = ("left out", "excluded")  # the statuses of a map that casts no vote
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,14 @@ class Rules:
 class RaterMap:
     rater: int
     areas: NDArray[np.int64]  # pixels per class
-    status: str  # "used", "flagged", "repaired" or "left out"
+    status: str  # "used", "flagged", "repaired", "left out", or "excluded" by the reviewer
     kappa_with_others: float
+    # A polygon around each unclosed contour, as (points, 2) of x and y in pixels.
+    unclosed: list[NDArray[np.int32]] = field(default_factory=list)
 
     @property
     def usable(self) -> bool:
-        return self.status != "left out"
+        return self.status not in UNUSABLE
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,7 @@ class AuditedCase:
     fleiss_kappa: float
     support: Support
     candidates: Candidates
+    picked: int | None = None  # the rater whose map the reviewer made this image's mask
 
     @property
     def usable_raters(self) -> list[int]:
@@ -62,11 +68,16 @@ class AuditedCase:
 
 
 def examine_case(
-    job: tuple[Scan, dict[int, list[int]]], *, rules: Rules
+    job: tuple[Scan, dict[int, list[int]], dict[str, Verdict]], *, rules: Rules
 ) -> tuple[AuditedCase, Agreement, list[Finding]]:
-    """The job gives, for each of the scan's maps that is to be used, the class of each ink."""
-    scan, classes_of = job
+    """The job gives, for each of the scan's maps that is to be used, the class of each ink.
+
+    It ends with the reviewer's verdicts, by rater, which must leave a map that is not excluded.
+    """
+    scan, classes_of, verdicts = job
     runs, table = load_runs(scan.stem), _in_classes(scan, classes_of, rules)
+    decided = [verdicts.get(rules.raters[rater]) for rater in table.raters]
+    picked, excluded = (np.array([each is v for each in decided]) for v in Verdict)
     findings = []
 
     def note(position: int, kind: Kind, message: str) -> None:
@@ -74,26 +85,32 @@ def examine_case(
             Finding(scan.case.name, rules.raters[table.raters[position]], kind, message)
         )
 
-    outlines = find_outlines(table, runs, rules.classes.background)
+    # An excluded map is no evidence about the others' contours either.
+    outlines = [
+        replace(outline, rater=int(np.flatnonzero(~excluded)[outline.rater]))
+        for outline in find_outlines(table.keep(~excluded), runs, rules.classes.background)
+    ]
     unclosed = [outline for outline in outlines if outline.filled_by]
     flagged = np.isin(np.arange(len(table.raters)), [outline.rater for outline in unclosed])
-    status, outcome = _fate(rules.unclosed, everyone=bool(flagged.all()))
+    statuses = ["excluded" if out else "used" for out in excluded]
+    everyone = bool(flagged[~excluded].all())
     for position in np.unique([outline.rater for outline in outlines]).tolist():
         own = [outline for outline in outlines if outline.rater == position]
         if flagged[position]:
+            statuses[position], outcome = _fate(rules.unclosed, everyone, picked[position])
             found = _describe([outline for outline in own if outline.filled_by], rules.classes)
             note(position, Kind.UNCLOSED_CONTOUR, f"{found} that others filled. {outcome}")
         else:
             found = _describe(own, rules.classes)
             doubt = "It may be an unclosed contour or a thin structure, and is kept."
             note(position, Kind.LONE_OUTLINE, f"{found} that nobody else marked. {doubt}")
-    if unclosed and status == "repaired":
+    if "repaired" in statuses:
         table, runs = _repair(table, runs, unclosed)
         save_table(scan.stem, table, runs)
     else:
         save_table(scan.stem, table)
 
-    usable = table.keep(~flagged) if status == "left out" else table
+    usable = table.keep(~np.isin(statuses, UNUSABLE))
     agreement = measure_agreement(usable, len(rules.raters))
     areas = np.array([table.area(column) for column in table.votes])
     judged = int(usable.counts[(usable.votes != ABSTAIN).any(axis=0)].sum())
@@ -101,6 +118,11 @@ def examine_case(
     kappas = agreement.kappa_with_others
     maps = []
     for position, (rater, index) in enumerate(zip(table.raters.tolist(), classes_of, strict=True)):
+        traces = [_trace(outline) for outline in unclosed if outline.rater == position]
+        kappa = float(kappas[rater])
+        maps.append(RaterMap(rater, areas[position], statuses[position], kappa, traces))
+        if excluded[position]:
+            continue
         if len(scan.maps[index].inks) == 1 and (message := _empty(areas, position, rules.classes)):
             note(position, Kind.EMPTY_MAP, message)
         elif rater in outliers:
@@ -108,8 +130,6 @@ def examine_case(
             note(position, Kind.OUTLIER_MAP, message.format(*outliers[rater]))
         for message in _specks(areas, position, judged, rules.classes):
             note(position, Kind.STRAY_VALUE, message)
-        fate = status if flagged[position] else "used"
-        maps.append(RaterMap(rater, areas[position], fate, float(kappas[rater])))
 
     audited = AuditedCase(
         scan.case,
@@ -121,6 +141,7 @@ def examine_case(
         agreement.fleiss_kappa,
         measure_support(usable, len(rules.raters)),
         list_candidates(usable),
+        int(table.raters[picked][0]) if picked.any() else None,
     )
     return audited, agreement, findings
 
@@ -134,11 +155,13 @@ def _in_classes(scan: Scan, classes_of: dict[int, list[int]], rules: Rules) -> V
     return VoteTable(raw.votes, raw.counts, len(rules.classes.classes), raters)
 
 
-def _fate(policy: Unclosed, *, everyone: bool) -> tuple[str, str]:
+def _fate(policy: Unclosed, everyone: bool, picked: bool) -> tuple[str, str]:
     if policy is Unclosed.REPAIR:
         return "repaired", "It was closed and filled."
     if policy is Unclosed.KEEP:
         return "flagged", "The map is kept: pass --repair or --unclosed drop to change that."
+    if picked:
+        return "flagged", "The map is kept, because the reviewer picked it."
     if everyone:
         return "flagged", "The map is kept, because this image has no sound one."
     return "left out", "The map is left out."
@@ -150,6 +173,14 @@ def _describe(outlines: list[Outline], classes: ClassSet) -> str:
     more = f", and {len(outlines) - 1} more," if len(outlines) > 1 else ""
     place = f"x {(left + right) // 2}, y {(top + bottom) // 2}"
     return f"A thin stroke of {name} around {place}{more} outlines an area"
+
+
+def _trace(outline: Outline) -> NDArray[np.int32]:
+    top, left, bottom, right = outline.box
+    cell = np.divide((right - left, bottom - top), outline.line.shape[::-1])
+    borders, _ = cv2.findContours(outline.line, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    points = cv2.approxPolyDP(max(borders, key=len), 1, closed=True).reshape(-1, 2)
+    return ((points + 0.5) * cell + (left, top)).astype(np.int32)
 
 
 def _repair(table: VoteTable, runs: Runs, outlines: list[Outline]) -> tuple[VoteTable, Runs]:

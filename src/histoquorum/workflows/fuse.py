@@ -51,7 +51,7 @@ def fuse(
 
     `method` makes the masks, while grades and headline scores come from `reference`.
     `options` say how to read the study: images, classes, ignore, group, group_pattern, unclosed,
-    resize_masks and skip_bad, each as the command's option of that name.
+    resize_masks, skip_bad and decisions, each as the command's option of that name.
     `progress(stage, done, total)` is called as the work goes on.
     """
     settings = settings_of(locals())

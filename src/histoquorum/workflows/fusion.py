@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from histoquorum.choices import Method
-from histoquorum.consensus.selection import Balance, chosen_labels, select
+from histoquorum.consensus.selection import Balance, Candidates, chosen_labels, select
 from histoquorum.consensus.simple import fit_simple
 from histoquorum.consensus.staple import StapleFit, fit_staple, staple_decision, staple_posteriors
 from histoquorum.consensus.table import Labels, VoteTable, label_values
 from histoquorum.consensus.ties import Decision, TieRule
-from histoquorum.consensus.vote import vote
+from histoquorum.consensus.vote import vote, vote_shares
 from histoquorum.errors import InputError
 from histoquorum.io.classes import ClassSet
 from histoquorum.io.pairing import name_key
@@ -60,7 +60,7 @@ def plan_fusion(
 ) -> tuple[list[CasePlan], Balance]:
     """Take every study-wide statistic from `cases` alone."""
     rule = TieRule.from_support(sum((c.support for c in cases[1:]), cases[0].support), prefer)
-    images = [case.candidates.ranked(rule) for case in cases]
+    images = [_open_to_choice(case).ranked(rule) for case in cases]
     choices: list[dict[Method, Choice]] = [{} for _ in cases]
     for method in (method for method in methods if method.selects):
         selection = select(method, images, weight=balance_weight, seed=seed)
@@ -73,6 +73,15 @@ def plan_fusion(
         fit = fit_staple(tables, len(rule.standing))
     plans = [CasePlan(case, rule, own, fit) for case, own in zip(cases, choices, strict=True)]
     return plans, Balance.of(images)
+
+
+def _open_to_choice(case: AuditedCase) -> Candidates:
+    """A picked map is its image's only candidate, so the others are balanced around it."""
+    maps = case.candidates
+    if case.picked is None:
+        return maps
+    own = maps.raters == case.picked
+    return Candidates(maps.raters[own], maps.agreement[own], maps.shares[own])
 
 
 class CaseFusion:
@@ -91,6 +100,20 @@ class CaseFusion:
         return fit_staple([self.table], len(self.plan.rule.standing))
 
     def labels(self, method: Method) -> Labels:
+        """The image's mask: the method's consensus, unless the reviewer picked a map."""
+        if (picked := self.plan.case.picked) is not None:
+            return chosen_labels(self.table, picked, self.vote.labels)
+        return self.consensus(method)
+
+    def shares(self) -> NDArray[np.float32]:
+        """Soft labels, as (classes, rows). A picked map has the whole share wherever it votes."""
+        shares = vote_shares(self.table)
+        if (picked := self.plan.case.picked) is None:
+            return shares
+        own = vote_shares(self.table.keep(self.table.raters == picked))
+        return np.where(own.any(axis=0), own, shares)
+
+    def consensus(self, method: Method) -> Labels:
         if method.selects:
             return chosen_labels(self.table, self.plan.choices[method].rater, self.vote.labels)
         if method is Method.SIMPLE:

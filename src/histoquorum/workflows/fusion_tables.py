@@ -10,8 +10,9 @@ from histoquorum.choices import Method
 from histoquorum.consensus.selection import Balance, class_shares
 from histoquorum.io.classes import ClassSet
 from histoquorum.metrics.confusion import accuracy, mean_defined, ratio
+from histoquorum.workflows.examine import UNUSABLE
 from histoquorum.workflows.fuse_case import FusedCase, Products
-from histoquorum.workflows.fusion import CasePlan, Choice
+from histoquorum.workflows.fusion import CasePlan
 from histoquorum.workflows.study_tables import Grader, Row, area_cells, matrix_scores, study_metrics
 from histoquorum.workflows.survey import Survey
 
@@ -25,10 +26,11 @@ def add_fusion_rows(
     grader: Grader,
 ) -> None:
     for row, each in zip(rows["cases"], fused, strict=True):
-        choice, case = each.plan.choices.get(products.method), each.plan.case
+        case, choice = each.plan.case, each.plan.choices.get(products.method)
+        chosen = choice.rater if choice else case.picked
         row["tied_share"] = float(ratio(each.tied_pixels, case.judged))
-        row["chosen_rater"] = survey.raters[choice.rater] if choice else None
-        row["reason"] = reason(choice, survey.classes) if choice else None
+        row["chosen_rater"] = None if chosen is None else survey.raters[chosen]
+        row["reason"] = reason(each.plan, products.method, survey.classes)
         row |= grader.grade(survey.classes, each.areas[products.reference], case.shape)
         row |= area_cells(survey.classes, each.areas[products.method])
     rows["consensus"] = [
@@ -47,7 +49,12 @@ def add_fusion_rows(
         _add_grade_agreement(rows)
 
 
-def reason(choice: Choice, classes: ClassSet) -> str:
+def reason(plan: CasePlan, method: Method, classes: ClassSet) -> str | None:
+    """Why one rater's map is the image's mask, if one is."""
+    if plan.case.picked is not None:
+        return "picked by the reviewer"
+    if not (choice := plan.choices.get(method)):
+        return None
     if not choice.promoted:
         return "closest to the vote"
     return f"adds {' and '.join(map(classes.spoken, choice.promoted))}, which was scarce"
@@ -59,7 +66,7 @@ def promotions(survey: Survey, plans: Sequence[CasePlan], selector: Method) -> l
         {
             "image": plan.case.case.name,
             "rater": survey.raters[choice.rater],
-            "reason": reason(choice, survey.classes),
+            "reason": reason(plan, selector, survey.classes),
             "agreement": choice.agreement,
             "best_agreement": float(plan.case.candidates.agreement.max()),
             "seen_by": int(plan.case.candidates.shares[:, choice.promoted].any(axis=1).sum()),
@@ -74,7 +81,7 @@ def _add_grade_agreement(rows: dict[str, list[Row]]) -> None:
     reference = {row["image"]: row["grade_group"] for row in rows["cases"]}
     shifts: dict[str, list[int]] = {row["rater"]: [] for row in rows["raters"]}
     for row in rows["maps"]:
-        if row["status"] != "left out" and None not in (
+        if row["status"] not in UNUSABLE and None not in (
             row["grade_group"],
             reference[row["image"]],
         ):

@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 from histoquorum.choices import Unclosed
 from histoquorum.errors import InputError
 from histoquorum.io.classes import GLEASON, MAX_VALUE, ClassSet, load_classes
+from histoquorum.io.decisions import Decision, read_decisions
 from histoquorum.io.images import open_image
 from histoquorum.io.read_study import read_study
 from histoquorum.io.study import Study
@@ -29,6 +30,7 @@ class StudyOptions(TypedDict, total=False):
     unclosed: str | None
     resize_masks: bool
     skip_bad: bool
+    decisions: str | Path | None
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Reading:
     resize_masks: bool
     tolerated: frozenset[Kind]  # the kinds of unusable file that do not stop the run
     inputs: list[Path]  # all that is read
+    decisions: tuple[Decision, ...] = ()  # a reviewer's
 
     @property
     def skip_bad(self) -> bool:
@@ -68,6 +71,7 @@ def open_study(
     unclosed: str | None = None,
     resize_masks: bool = False,
     skip_bad: bool = False,
+    decisions: str | Path | None = None,
 ) -> Reading:
     study = read_study(path, images=images, group=group, group_pattern=group_pattern)
     declared = load_classes(classes) if classes else GLEASON if study.gleason_layout else None
@@ -78,7 +82,9 @@ def open_study(
     policy = Unclosed(unclosed or (Unclosed.DROP if gleason else Unclosed.KEEP))
     tolerated = frozenset([Kind.UNREADABLE, Kind.SIZE_MISMATCH] if skip_bad else [])
     inputs = study.inputs + ([Path(classes)] if classes and declared is not GLEASON else [])
-    return Reading(study, declared, values, policy, resize_masks, tolerated, inputs)
+    inputs += [Path(decisions)] if decisions else []
+    decided = read_decisions(Path(decisions), study) if decisions else ()
+    return Reading(study, declared, values, policy, resize_masks, tolerated, inputs, decided)
 
 
 def settings_of(arguments: Mapping[str, Any]) -> dict[str, Any]:

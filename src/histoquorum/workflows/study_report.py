@@ -9,8 +9,10 @@ import numpy as np
 from histoquorum.choices import Method
 from histoquorum.consensus.table import ABSTAIN
 from histoquorum.io.classes import IGNORED_COLOUR, ClassSet, hex_colour
+from histoquorum.io.decisions import Verdict
 from histoquorum.metrics.confusion import dice, mean_defined, ratio
 from histoquorum.report.pages import write_page
+from histoquorum.workflows.examine import UNUSABLE
 from histoquorum.workflows.findings import Finding, count_findings, counted
 from histoquorum.workflows.study_tables import Row, StudyResult
 from histoquorum.workflows.survey import Survey
@@ -48,6 +50,11 @@ def summarise(survey: Survey, metrics: dict[str, Any], rows: dict[str, list[Row]
         lines.append(
             f"Left out for unclosed contours: {counted(metrics['maps_left_out'], 'map')}, "
             f"among them {worst['left_out']} of the {worst['maps']} by {worst['rater']}."
+        )
+    if verdicts := Counter(each.decision for each in survey.decisions):
+        lines.append(
+            f"The reviewer picked {counted(verdicts[Verdict.PICK], 'map')} "
+            f"and excluded {verdicts[Verdict.EXCLUDE]:,}."
         )
     if "balance" in metrics:
         lines += _balance_lines(metrics)
@@ -94,7 +101,7 @@ def write_study_report(path: Path, survey: Survey, result: StudyResult, **conten
     ]
     grades: dict[str, Counter[int]] = {}
     if classes.graded:
-        for row in (row for row in rows["maps"] if row["status"] != "left out"):
+        for row in (row for row in rows["maps"] if row["status"] not in UNUSABLE):
             grades.setdefault(row["rater"], Counter())[row["grade_group"]] += 1
         grades = dict(sorted(grades.items()))
         for row in rows.get("consensus", []):

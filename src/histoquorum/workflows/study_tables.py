@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from histoquorum.errors import InputError
 from histoquorum.io.classes import ClassSet, write_classes
+from histoquorum.io.decisions import Verdict, by_image
 from histoquorum.io.output import write_json
 from histoquorum.io.tables import write_table
 from histoquorum.metrics.confusion import accuracy, cohen_kappa, dice, mean_defined
@@ -114,6 +115,11 @@ def study_rows(
         }
         for case in survey.cases
     ]
+    if verdicts := by_image(survey.decisions):
+        for row in cases:
+            own = verdicts.get(row["image"], {})
+            for column, verdict in (("picked", Verdict.PICK), ("excluded", Verdict.EXCLUDE)):
+                row[column] = "; ".join(rater for rater in own if own[rater] is verdict) or None
     maps = [
         {
             "image": case.case.name,
@@ -195,5 +201,6 @@ def run_record(survey: Survey, settings: Mapping[str, Any], seed: int | None) ->
         "inputs": {
             "study": survey.study.path.resolve(),
             "cases": [asdict(case) for case in survey.study.cases],
+            "decisions": [asdict(decision) for decision in survey.decisions],
         },
     }

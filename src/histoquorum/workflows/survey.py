@@ -11,6 +11,7 @@ from histoquorum.choices import Unclosed
 from histoquorum.consensus.agreement import Agreement
 from histoquorum.errors import BadFilesError, InputError
 from histoquorum.io.classes import ClassSet
+from histoquorum.io.decisions import Decision, Verdict, by_image
 from histoquorum.io.legend import Legend, MapInks, build_legend
 from histoquorum.io.study import Study
 from histoquorum.workflows.examine import AuditedCase, Rules, examine_case
@@ -33,6 +34,7 @@ class Survey:
     agreement: Agreement  # of the usable maps
     findings: list[Finding]
     inks: list[MapInks]  # the values in every readable mask file
+    decisions: tuple[Decision, ...] = ()  # the reviewer's, already applied to the cases
 
 
 def survey_study(reading: Reading, scratch: Path, pool: Pool) -> Survey:
@@ -55,7 +57,9 @@ def survey_study(reading: Reading, scratch: Path, pool: Pool) -> Survey:
     rules = Rules(legend.classes, raters, reading.unclosed)
     cases, agreement = [], Agreement(len(raters), len(legend.classes.classes))
     examine = partial(examine_case, rules=rules)
-    for case, own, found in pool.map(examine, _with_classes(scans, legend), "Auditing"):
+    reviewed, dropped = _with_verdicts(_with_classes(scans, legend), reading.decisions)
+    findings += dropped
+    for case, own, found in pool.map(examine, reviewed, "Auditing"):
         cases.append(case)
         agreement.add(own)
         findings += found
@@ -70,13 +74,16 @@ def survey_study(reading: Reading, scratch: Path, pool: Pool) -> Survey:
         agreement,
         findings,
         maps,
+        reading.decisions,
     )
 
 
 def _refuse_bad_files(findings: Sequence[Finding], reading: Reading) -> None:
     fatal = {Kind.UNREADABLE, Kind.SIZE_MISMATCH}
-    if any(finding.kind in fatal - reading.tolerated for finding in findings):
-        raise BadFilesError([finding.message for finding in findings if finding.kind in fatal])
+    excluded = {(d.image, d.rater) for d in reading.decisions if d.decision is Verdict.EXCLUDE}
+    bad = [f for f in findings if f.kind in fatal and (f.image, f.rater) not in excluded]
+    if any(finding.kind not in reading.tolerated for finding in bad):
+        raise BadFilesError([finding.message for finding in bad])
 
 
 def _with_classes(scans: list[Scan], legend: Legend) -> list[tuple[Scan, dict[int, list[int]]]]:
@@ -87,6 +94,30 @@ def _with_classes(scans: list[Scan], legend: Legend) -> list[tuple[Scan, dict[in
             jobs.append((scan, classes_of))
         first += len(scan.maps)
     return jobs
+
+
+def _with_verdicts(
+    jobs: list[tuple[Scan, dict[int, list[int]]]], decisions: Sequence[Decision]
+) -> tuple[list[tuple[Scan, dict[int, list[int]], dict[str, Verdict]]], list[Finding]]:
+    """The images that the reviewer left a map, and a finding for each of the others."""
+    readable = {scan.case.name: [scan.maps[i].rater for i in used] for scan, used in jobs}
+    for each in decisions:
+        if each.decision is Verdict.PICK and each.rater not in readable.get(each.image, []):
+            raise InputError(
+                f"The decisions pick {each.rater}'s map of {each.image}, whose file cannot be "
+                "used. Export it again, or pick another map."
+            )
+    verdicts, kept, findings = by_image(decisions), [], []
+    for scan, classes_of in jobs:
+        own = verdicts.get(name := scan.case.name, {})
+        if all(own.get(rater) is Verdict.EXCLUDE for rater in readable[name]):
+            message = "The reviewer excluded every map, so the image gets no mask."
+            findings.append(Finding(name, "", Kind.NO_MASK, message))
+        else:
+            kept.append((scan, classes_of, own))
+    if not kept:
+        raise InputError("The decisions exclude every map of the study. Keep at least one.")
+    return kept, findings
 
 
 def _value_findings(maps: list[MapInks], legend: Legend) -> list[Finding]:
