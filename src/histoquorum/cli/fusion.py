@@ -16,6 +16,16 @@ from histoquorum.metrics.gleason import MIN_PATTERN_SHARE
 
 app = Typer()
 
+TissueSize = Annotated[
+    int | None,
+    Option(
+        "--tissue-size",
+        min=0,
+        metavar="PIXELS",
+        help="Reduce the report's tissue pictures to this side; 0 leaves them out.",
+    ),
+]
+
 
 @app.command()
 def demo(out: common.Out = Path("histoquorum-demo"), seed: common.Seed = 0) -> None:
@@ -37,6 +47,7 @@ def audit(
     skip_bad: common.SkipBad = False,
     decisions: reading.Decisions = None,
     min_pattern_share: reading.MinPatternShare = MIN_PATTERN_SHARE,
+    tissue_size: TissueSize = None,
     group: common.Group = None,
     group_pattern: common.GroupPattern = None,
     workers: common.Workers = None,
@@ -70,6 +81,7 @@ def fuse(
     disagreement: Annotated[
         bool, Option("--disagreement", help="Also write maps of where raters differ.")
     ] = False,
+    tissue_size: TissueSize = None,
     group: common.Group = None,
     group_pattern: common.GroupPattern = None,
     seed: common.Seed = 0,

@@ -1,14 +1,17 @@
 """Rendering: one Jinja environment, so that every report escapes text and looks the same."""
 
 import base64
+import hashlib
 import io
 import math
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -18,6 +21,13 @@ from histoquorum.metrics.confusion import ratio
 
 def _formatted(value: float | None, pattern: str) -> str:
     return "–" if value is None or math.isnan(value) else format(value, pattern)
+
+
+def _script(*names: str) -> tuple[Markup, str]:
+    """Our own scripts as one, and the hash by which a page's security policy admits it."""
+    folder = files("histoquorum.report") / "scripts"
+    code = "\n".join((folder / name).read_text(encoding="utf-8") for name in names)
+    return Markup(code), base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
 
 
 @cache
@@ -32,7 +42,7 @@ def _environment() -> Environment:
     environment.filters["score"] = lambda value, digits=2: _formatted(value, f"z.{digits}f")
     environment.filters["percent"] = lambda value, digits=1: _formatted(value, f".{digits}%")
     environment.filters["shares"] = lambda counts: ratio(counts, sum(counts))
-    environment.globals.update(version=__version__, zip=zip)
+    environment.globals.update(version=__version__, zip=zip, script=_script)
     return environment
 
 

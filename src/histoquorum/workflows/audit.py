@@ -7,7 +7,6 @@ from typing import Unpack
 from histoquorum.io.output import output_folder, without_nan
 from histoquorum.metrics.gleason import MIN_PATTERN_SHARE
 from histoquorum.workflows.findings import Kind
-from histoquorum.workflows.galleries import draw_galleries
 from histoquorum.workflows.parallel import Progress
 from histoquorum.workflows.reading import StudyOptions, open_study, settings_of
 from histoquorum.workflows.study_report import summarise, write_study_report
@@ -19,6 +18,7 @@ from histoquorum.workflows.study_tables import (
     study_rows,
 )
 from histoquorum.workflows.survey import survey_study
+from histoquorum.workflows.viewer_cases import Shown
 
 
 def audit(
@@ -26,6 +26,7 @@ def audit(
     out: str | Path,
     *,
     min_pattern_share: float = MIN_PATTERN_SHARE,
+    tissue_size: int | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
     **options: Unpack[StudyOptions],
@@ -38,6 +39,7 @@ def audit(
     reading = open_study(study, **options)
     reading = replace(reading, tolerated=reading.tolerated | {Kind.SIZE_MISMATCH})
     grader = Grader(min_pattern_share)
+    shown = Shown(grader, tissue_size)
     pool = reading.pool(workers, progress)
     with output_folder(Path(out), command="audit", inputs=reading.inputs) as stage:
         survey = survey_study(reading, stage.scratch, pool)
@@ -46,12 +48,6 @@ def audit(
         summary = summarise(survey, metrics, rows)
         result = StudyResult(Path(out), metrics, summary, survey.classes, rows)
         result.write(stage.path)
-        write_study_report(
-            stage.path / "report.html",
-            survey,
-            result,
-            galleries=draw_galleries(survey, pool),
-            min_pattern_share=min_pattern_share,
-        )
+        write_study_report(stage.path, survey, result, shown, pool)
         stage.record = run_record(survey, settings, seed=None)
     return result

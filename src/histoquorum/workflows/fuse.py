@@ -15,8 +15,7 @@ from histoquorum.metrics.gleason import MIN_PATTERN_SHARE
 from histoquorum.workflows.findings import Finding, Kind
 from histoquorum.workflows.fuse_case import FusedCase, Products, fuse_case
 from histoquorum.workflows.fusion import find_rater, plan_fusion
-from histoquorum.workflows.fusion_tables import add_fusion_rows, fusion_metrics, promotions
-from histoquorum.workflows.galleries import draw_galleries
+from histoquorum.workflows.fusion_tables import add_fusion_rows, fusion_metrics
 from histoquorum.workflows.parallel import Progress
 from histoquorum.workflows.reading import StudyOptions, open_study, settings_of
 from histoquorum.workflows.study_report import summarise, write_study_report
@@ -27,6 +26,7 @@ from histoquorum.workflows.study_tables import (
     study_rows,
 )
 from histoquorum.workflows.survey import survey_study
+from histoquorum.workflows.viewer_cases import Shown
 
 _ALWAYS_COMPARED = (Method.VOTE, Method.STAPLE, Method.SSF, Method.DSF)
 
@@ -42,6 +42,7 @@ def fuse(
     min_pattern_share: float = MIN_PATTERN_SHARE,
     posteriors: bool = False,
     disagreement: bool = False,
+    tissue_size: int | None = None,
     seed: int = 0,
     workers: int | None = None,
     progress: Progress | None = None,
@@ -50,6 +51,7 @@ def fuse(
     """Audit a study and write one mask for each image, tables and a report to `out`.
 
     `method` makes the masks, while grades and headline scores come from `reference`.
+    `tissue_size` limits the side of the report's tissue pictures; 0 leaves them out.
     `options` say how to read the study: images, classes, ignore, group, group_pattern, unclosed,
     resize_masks, skip_bad and decisions, each as the command's option of that name.
     `progress(stage, done, total)` is called as the work goes on.
@@ -60,6 +62,7 @@ def fuse(
     reading = open_study(study, **options)
     find_rater(reading.study.raters, prefer)  # fail before the work, not after it
     grader = Grader(min_pattern_share)
+    shown = Shown(grader, tissue_size, compared, method)
     pool = reading.pool(workers, progress)
     with output_folder(
         Path(out), command="fuse", inputs=reading.inputs, supersedes=["audit"]
@@ -87,19 +90,7 @@ def fuse(
         summary = summarise(survey, metrics, rows)
         result = StudyResult(Path(out), metrics, summary, survey.classes, rows)
         result.write(stage.path)
-
-        selector = method if method.selects else Method.DSF
-        pictured = [each for each in compared if each is method or each is not Method.SSF]
-        write_study_report(
-            stage.path / "report.html",
-            survey,
-            result,
-            galleries=draw_galleries(survey, pool, plans, pictured, selector),
-            min_pattern_share=min_pattern_share,
-            compared=compared,
-            selector=selector,
-            promotions=promotions(survey, plans, selector),
-        )
+        write_study_report(stage.path, survey, result, shown, pool, plans)
         stage.record = run_record(survey, settings, seed)
     return result
 

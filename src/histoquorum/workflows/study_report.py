@@ -1,6 +1,8 @@
 """The summary and report.html of `audit` and `fuse`."""
 
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,27 @@ from histoquorum.choices import Method
 from histoquorum.consensus.table import ABSTAIN
 from histoquorum.io.classes import IGNORED_COLOUR, ClassSet, hex_colour
 from histoquorum.io.decisions import Verdict
+from histoquorum.io.output import digest_of, without_nan
 from histoquorum.metrics.confusion import dice, mean_defined, ratio
+from histoquorum.report.case_files import FOLDER, inline_if_small
+from histoquorum.report.colours import safe_colours
 from histoquorum.report.pages import write_page
 from histoquorum.workflows.examine import UNUSABLE
 from histoquorum.workflows.findings import Finding, count_findings, counted
+from histoquorum.workflows.fusion import CasePlan
+from histoquorum.workflows.fusion_tables import promotions
+from histoquorum.workflows.parallel import Pool
+from histoquorum.workflows.study_overview import (
+    class_agreement,
+    class_support,
+    count_filters,
+    list_cases,
+    rater_habits,
+    strength,
+)
 from histoquorum.workflows.study_tables import Row, StudyResult
 from histoquorum.workflows.survey import Survey
+from histoquorum.workflows.viewer_cases import Shown, write_cases
 
 _MAX_RATERS_SHOWN = 40
 
@@ -81,50 +98,94 @@ def _balance_lines(metrics: dict[str, Any]) -> list[str]:
     return lines
 
 
-def write_study_report(path: Path, survey: Survey, result: StudyResult, **content: Any) -> None:
-    classes, agreement, rows = survey.classes, survey.agreement, result.rows
-    busiest = sorted(range(len(survey.raters)), key=lambda r: -rows["raters"][r]["maps"])
-    shown = sorted(busiest[:_MAX_RATERS_SHOWN])
-    pair_dice = np.full((len(survey.raters),) * 2, np.nan)
-    for (a, b), matrix in agreement.pairs.items():
-        pair_dice[a, b] = pair_dice[b, a] = mean_defined(dice(matrix))
-    confusions = agreement.confusion_with_others[shown]
+def write_study_report(
+    folder: Path,
+    survey: Survey,
+    result: StudyResult,
+    shown: Shown,
+    pool: Pool,
+    plans: Sequence[CasePlan] = (),
+) -> None:
+    """Write report.html and, unless they fit inside it, the viewer's files beside it."""
+    classes, rows = survey.classes, result.rows
+    write_cases(folder / FOLDER, survey, plans, rows["findings"], shown, pool)
     legend = [
         {
             "name": each.name,
             "value": each.value,
-            "colour": hex_colour(each.colour),
+            "colour": hex_colour(colour),
+            "own": hex_colour(each.colour),
             "sources": survey.sources.get(index, []),
             "background": each.background,
         }
-        for index, each in enumerate(classes.classes)
+        for index, (each, colour) in enumerate(
+            zip(classes.classes, safe_colours(classes), strict=True)
+        )
     ]
-    grades: dict[str, Counter[int]] = {}
-    if classes.graded:
-        for row in (row for row in rows["maps"] if row["status"] not in UNUSABLE):
-            grades.setdefault(row["rater"], Counter())[row["grade_group"]] += 1
-        grades = dict(sorted(grades.items()))
-        for row in rows.get("consensus", []):
-            label = f"{Method(row['method']).label} (fused)"
-            grades.setdefault(label, Counter())[row["grade_group"]] += 1
+    cases = list_cases(survey, rows, plans, shown.selector)
+    for_scripts = {
+        # Names the browser's draft of the decisions, which every report of this study shares.
+        "key": digest_of(survey.study.path.resolve()),
+        "raters": survey.raters,
+        "classes": legend,
+        "selector": shown.selector.label,
+        "cases": without_nan(cases),
+        "decisions": [asdict(each) for each in survey.decisions],
+        "folder": FOLDER,
+        "inline": inline_if_small(folder / FOLDER),
+    }
     write_page(
-        path,
+        folder / "report.html",
         "study.html",
         study=survey.study.path.resolve().name,
         result=result,
         metrics=result.metrics,
         rows=rows,
+        shown=shown,
+        for_scripts=for_scripts,
+        positions={case["name"]: i for i, case in enumerate(cases)},
+        filters=count_filters(cases),
         legend=legend,
         ignored={
             "sources": survey.sources.get(ABSTAIN, []),
             "value": classes.abstain_value,
             "colour": hex_colour(IGNORED_COLOUR),
         },
-        raters=[survey.raters[r] for r in shown],
-        kappa=agreement.kappa[np.ix_(shown, shown)],
-        dice=pair_dice[np.ix_(shown, shown)],
-        confusions=ratio(confusions, confusions.sum(axis=2, keepdims=True)),
-        grades=grades,
+        class_agreement=class_agreement(survey),
+        support=class_support(survey),
+        habits=rater_habits(survey, rows["raters"]),
+        promotions=promotions(survey, plans, shown.selector),
+        grades=_count_grades(rows) if classes.graded else {},
+        strength=strength,
         Method=Method,
-        **content,
+        **_matrices(survey, rows["raters"]),
     )
+
+
+def _matrices(survey: Survey, rows: list[Row]) -> dict[str, Any]:
+    """Agreement among the raters with the most maps."""
+    agreement = survey.agreement
+    busiest = sorted(range(len(rows)), key=lambda r: -rows[r]["maps"])
+    shown = sorted(busiest[:_MAX_RATERS_SHOWN])
+    pair_dice = np.full((len(rows),) * 2, np.nan)
+    for (a, b), matrix in agreement.pairs.items():
+        pair_dice[a, b] = pair_dice[b, a] = mean_defined(dice(matrix))
+    confusions = agreement.confusion_with_others[shown]
+    return {
+        "raters": [survey.raters[r] for r in shown],
+        "kappa": agreement.kappa[np.ix_(shown, shown)],
+        "dice": pair_dice[np.ix_(shown, shown)],
+        "confusions": ratio(confusions, confusions.sum(axis=2, keepdims=True)),
+    }
+
+
+def _count_grades(rows: dict[str, list[Row]]) -> dict[str, Counter[int]]:
+    """The images in each grade group, by rater and then by method."""
+    grades: dict[str, Counter[int]] = {}
+    for row in (row for row in rows["maps"] if row["status"] not in UNUSABLE):
+        grades.setdefault(row["rater"], Counter())[row["grade_group"]] += 1
+    grades = dict(sorted(grades.items()))
+    for row in rows.get("consensus", []):
+        label = f"{Method(row['method']).label} (fused)"
+        grades.setdefault(label, Counter())[row["grade_group"]] += 1
+    return grades
