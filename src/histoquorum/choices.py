@@ -45,6 +45,7 @@ class Network(Choice):
     PSPNET = "pspnet"
     UNET = "unet"
     DEEPLAB = "deeplabv3plus"
+    EXPERTS = "experts"  # on a frozen encoder
 
 
 class Preset(Choice):

@@ -16,7 +16,8 @@ from histoquorum.segment.pspnet import BINS, Pyramid  # noqa: E402
 from histoquorum.segment.recipe import PAPER, Architecture  # noqa: E402
 from histoquorum.segment.sampling import Crops  # noqa: E402
 from histoquorum.segment.tiling import TiledPredictor  # noqa: E402
-from histoquorum.segment.training import Trainer, pixel_loss  # noqa: E402
+from histoquorum.segment.training import Trainer  # noqa: E402
+from histoquorum.segment.validation import pixel_loss  # noqa: E402
 
 EXACT = Hardware(torch.device("cpu"), None)
 

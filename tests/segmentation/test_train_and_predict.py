@@ -13,7 +13,8 @@ import histoquorum as hq
 
 pytest.importorskip("torch")
 
-from histoquorum.workflows import train_setup
+from histoquorum.workflows import compare, train_setup
+from histoquorum.workflows.survey import survey_study
 
 FIXTURE = Path(__file__).parent / "segmenter-v1"
 
@@ -220,7 +221,7 @@ def test_unreadable_images_are_named_together(study, model, tmp_path):
         ("model.json", lambda data: data[:99], "damaged"),
         (
             "model.json",
-            lambda d: d.replace(b'"format_version": 1', b'"format_version": 2'),
+            lambda d: d.replace(b'"format_version": 1', b'"format_version": 3'),
             "Upgrade",
         ),
         ("model.json", lambda data: data.replace(b"test_resnet", b"resnet10t"), "do not fit"),
@@ -240,11 +241,15 @@ def test_a_stored_model_of_format_version_1_still_works(tmp_path):
     assert np.mean(fused_masks(tmp_path / "out")["a"] == np.uint8([0, 3, 4])[labels]) > 0.9
 
 
-def test_compare_scores_every_row_on_one_split_and_resumes(study, tmp_path):
+def test_compare_scores_every_row_on_one_split_and_resumes(study, tmp_path, monkeypatch):
     options = TINY | {"classes": "gleason", "epochs": 1, "truth": study / "masks/ben"}
+    options["experts"], surveys = True, []
+    monkeypatch.setitem(compare.EXPERTS.changes, "backbone", "test_resnet")
+    monkeypatch.setattr(compare, "survey_study", lambda *a: surveys.append(a) or survey_study(*a))
     result = hq.compare(study, tmp_path / "out", **options)
     models = sorted((tmp_path / "out/runs").glob("*/model"))
-    assert len(models) == len(result.metrics["rows"]) == 6
+    assert len(models) == len(result.metrics["rows"]) == 7
+    assert [reading.unclosed for reading, *_ in surveys] == ["drop", "repair"]
     assert len({(each / "split.csv").read_text() for each in models}) == 1
     assert {
         (card(m)["architecture"]["network"], card(m)["training"]["labels"]) for m in models
@@ -253,6 +258,7 @@ def test_compare_scores_every_row_on_one_split_and_resumes(study, tmp_path):
         ("pspnet", "ssf"),
         ("pspnet", "staple"),
         ("unet", "soft"),
+        ("experts", "dsf"),
         ("deeplabv3plus", "staple"),
     }
     assert list(result.metrics["rows"]["DSF"]) == ["DSF", "STAPLE", "truth"]

@@ -20,7 +20,10 @@ def train(
     study: reading.StudyPath,
     out: Annotated[Path, Option(metavar="MODEL", help="Folder for the model.")],
     preset: training.PresetName = Preset.DEFAULT,
-    model: Annotated[Network | None, Option(case_sensitive=False, help="The network.")] = None,
+    model: Annotated[
+        Network | None,
+        Option(case_sensitive=False, help="By default unet on a GPU, and experts without one."),
+    ] = None,
     backbone: training.Backbone = None,
     weights: training.Weights = None,
     labels: Annotated[
@@ -30,6 +33,8 @@ def train(
     epochs: training.Epochs = None,
     minutes: training.Minutes = None,
     scale: training.Scale = None,
+    mpp: common.Mpp = None,
+    image_mpp: common.ImageMpp = None,
     crop: training.Crop = None,
     batch_size: training.BatchSize = None,
     learning_rate: training.LearningRate = None,
@@ -52,6 +57,7 @@ def train(
     repair: reading.Repair = False,
     resize_masks: reading.ResizeMasks = False,
     skip_bad: common.SkipBad = False,
+    decisions: reading.Decisions = None,
     group: common.Group = None,
     group_pattern: common.GroupPattern = None,
     prefer: reading.Prefer = None,
@@ -60,7 +66,7 @@ def train(
     device: training.Device = None,
     workers: common.Workers = None,
 ) -> None:
-    """Train a segmentation network on fused labels."""
+    """Train a segmenter on fused labels."""
     run("train", locals())
 
 
@@ -73,12 +79,15 @@ def compare(
     truth: Annotated[
         Path | None, Option(metavar="DIR", help="True masks to score against as well.")
     ] = None,
+    experts: Annotated[bool, Option("--experts", help="Add a row for --model experts.")] = False,
     backbone: training.Backbone = None,
     weights: training.Weights = None,
     split: training.Split = None,
     epochs: training.Epochs = None,
     minutes: training.Minutes = None,
     scale: training.Scale = None,
+    mpp: common.Mpp = None,
+    image_mpp: common.ImageMpp = None,
     crop: training.Crop = None,
     batch_size: training.BatchSize = None,
     learning_rate: training.LearningRate = None,
@@ -89,6 +98,7 @@ def compare(
     repair: reading.Repair = False,
     resize_masks: reading.ResizeMasks = False,
     skip_bad: common.SkipBad = False,
+    decisions: reading.Decisions = None,
     group: common.Group = None,
     group_pattern: common.GroupPattern = None,
     seed: common.Seed = 0,

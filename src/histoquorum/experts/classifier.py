@@ -79,6 +79,7 @@ class GPExpertsClassifier(ClassifierMixin, BaseEstimator):
     n_experts_, theta_, noise_ : what was chosen or fitted
     expert_accuracies_ : each expert's accuracy on held-out rows
     validation_losses_ : held-out log loss for each K tried
+    calibrated_by_group_ : whether the groups allowed whole ones to be held out
     """
 
     def __init__(
@@ -129,6 +130,7 @@ class GPExpertsClassifier(ClassifierMixin, BaseEstimator):
             trainer = Trainer(points, targets, len(self.classes_), group_of, settings, rng, mapper)
             self.ensemble_: Ensemble
             self.ensemble_, losses = trainer.train(sizes)
+        self.calibrated_by_group_ = trainer.holds_out_groups
         self.validation_losses_ = dict(zip(sizes, losses, strict=True))
         return self
 

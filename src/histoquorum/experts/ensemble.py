@@ -1,12 +1,13 @@
 """Trained experts with their weighting and calibration: everything a prediction needs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from histoquorum.experts.arrays import Floats, Indices, nearest, places_by_value
 from histoquorum.experts.calibration import Calibration
+from histoquorum.experts.cholesky import factorise
 from histoquorum.experts.expert import Expert
 from histoquorum.experts.kernel import Kernel
 from histoquorum.experts.labels import Coding
@@ -67,6 +68,19 @@ class Ensemble:
 
         shape, everyone = self.coding.shares.shape, self.weighting.paper
         return consult(ask, rows, self.centroids, shape, everyone=everyone, mapper=mapper)
+
+    def for_prediction(self) -> "Ensemble":
+        """The same answers from the inducing points alone, with every factor at hand."""
+        kept = np.unique(np.concatenate([expert.inducing for expert in self.experts]))
+        experts = [
+            Expert(
+                np.searchsorted(kept, expert.inducing),
+                expert.alpha,
+                factorise(self.kernel.gram(self.points[expert.inducing]), self.kernel.noise),
+            )
+            for expert in self.experts
+        ]
+        return replace(self, points=self.points[kept], experts=experts)
 
     def scores(self, opinions: Opinions) -> Floats:
         return self.weighting.mix(opinions, self.kernel.noise)

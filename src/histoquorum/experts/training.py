@@ -91,6 +91,10 @@ class Trainer:
         )
         return ensemble, [loss / max(len(self._holdout.rows), 1) for loss in losses]
 
+    @property
+    def holds_out_groups(self) -> bool:
+        return self._holdout.by_group
+
     def _expert(self, kernel: Kernel, members: Indices, gram: Floats | None = None) -> Expert:
         limit = self._settings.max_inducing
         return train_expert(kernel, self._points, self._labels, members, limit, gram)

@@ -1,4 +1,4 @@
-"""Frozen timm networks as feature extractors. The only module here that imports torch."""
+"""Frozen timm networks as feature extractors of whole pictures."""
 
 import hashlib
 from collections.abc import Sequence
@@ -13,14 +13,16 @@ from histoquorum.errors import InputError
 try:
     import timm
     import torch
+
+    from histoquorum.features.backbones import VIT_SIDE, load_backbone, patch_side, spread_depths
+    from histoquorum.features.devices import find_device, has_bfloat16
 except ImportError as error:
     raise InputError(
         f'Pretrained encoders need the "deep" extra ({error}). '
         'Run `pip install ".[deep]"` in your clone of histoquorum.'
     ) from None
 
-MAX_SIDE = 224
-_STAGES = 4
+MAX_SIDE = VIT_SIDE
 
 
 class Encoder:
@@ -38,15 +40,14 @@ class Encoder:
         self.fingerprint = digest.hexdigest()[:16]
 
         config = network.pretrained_cfg
-        patches = getattr(network, "patch_embed", None)
-        self._step, self._size = 32, None
-        if patches is not None and getattr(network, "dynamic_img_size", False):
-            self._step = patches.patch_size[0]
-        elif config.get("fixed_input_size"):
+        patch = patch_side(network)
+        self._step, self._size = patch or 32, None
+        if not patch and config.get("fixed_input_size"):
             self._size = tuple(config["input_size"][:0:-1])
 
-        self._device, self._dtype = _hardware()
-        self._network: Any = network.eval().to(self._device, memory_format=torch.channels_last)
+        self._device = find_device("mps" if torch.backends.mps.is_available() else None)
+        self._reduced = has_bfloat16(self._device)
+        self._network: Any = network.to(self._device, memory_format=torch.channels_last)
         self._mean, self._deviation = (
             255 * torch.tensor(config[key], device=self._device).view(3, 1, 1)
             for key in ("mean", "std")
@@ -77,28 +78,17 @@ class Encoder:
 
     def _layers(self, batch: NDArray[np.uint8]) -> list[NDArray[np.float32]]:
         network = self._network
-        reduced = self._dtype is not None
-        with torch.inference_mode(), torch.autocast(self._device, self._dtype, enabled=reduced):
+        autocast = torch.autocast(self._device.type, torch.bfloat16, enabled=self._reduced)
+        with torch.inference_mode(), autocast:
             pixels = torch.from_numpy(batch).to(self._device).permute(0, 3, 1, 2)
             pixels = (pixels - self._mean) / self._deviation
             if hasattr(network, "forward_intermediates"):
                 last, maps = network.forward_intermediates(pixels)
             else:
                 last, maps = network.forward_features(pixels), []
-            maps = maps[:: -max(1, len(maps) // _STAGES)][:_STAGES][::-1]
-            layers = [found.float().mean(dim=(2, 3)) for found in maps]
+            layers = [found.float().mean(dim=(2, 3)) for found in spread_depths(maps)]
             layers.append(network.forward_head(last, pre_logits=True).float().flatten(1))
             return [layer.cpu().numpy() for layer in layers]
-
-
-def _hardware() -> tuple[str, torch.dtype | None]:
-    """The device, and 16-bit arithmetic where it is native, which more than doubles the speed."""
-    if torch.cuda.is_available():
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-        return "cuda", torch.bfloat16 if native else None
-    if torch.backends.mps.is_available():
-        return "mps", None
-    return "cpu", torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else None
 
 
 def _load(architecture: str, weights: str | None) -> Any:
@@ -107,22 +97,5 @@ def _load(architecture: str, weights: str | None) -> Any:
             f"{architecture!r} is not a known feature. Use paper, bow, dinov2 or the name of a "
             "timm model such as resnet18, joined with +; for your own weights, NAME=FILE."
         )
-    options: dict[str, Any] = {"pretrained": True, "num_classes": 0}
-    if weights:
-        options["pretrained_cfg_overlay"] = {"file": weights, "custom_load": False}
-    if architecture.startswith("vit_") and timm.models.is_model_in_modules(
-        architecture, ["vision_transformer"]
-    ):
-        options |= {"img_size": MAX_SIDE, "dynamic_img_size": True}
-    try:
-        return timm.create_model(architecture, **options)
-    except Exception as error:  # the hub client, safetensors and torch each raise their own
-        reason = " ".join(str(error).split())[:200]
-        remedy = (
-            f"Check that {weights} holds weights for this architecture."
-            if weights
-            else f"Check the connection, or give a file of weights as {architecture}=FILE."
-        )
-        raise InputError(
-            f"Cannot load the weights of {architecture} ({reason}). {remedy}"
-        ) from None
+    remedy = f"give a file of weights as {architecture}=FILE"
+    return load_backbone(architecture, weights, remedy=remedy)

@@ -4,7 +4,8 @@ from histoquorum.errors import InputError
 
 PAPER = "paper"
 WORDS = "bow"
-_ALIASES = {"dinov2": "vit_small_patch14_dinov2.lvd142m"}
+DINOV2 = "vit_small_patch14_dinov2.lvd142m"
+_ALIASES = {"dinov2": DINOV2}
 
 
 def split_features(features: str) -> list[str]:
@@ -19,4 +20,8 @@ def split_features(features: str) -> list[str]:
 def encoder_source(name: str) -> tuple[str, str | None]:
     """The timm architecture and the file of weights, if any, that `NAME` or `NAME=FILE` means."""
     architecture, _, weights = name.partition("=")
-    return _ALIASES.get(architecture, architecture), weights or None
+    return timm_name(architecture), weights or None
+
+
+def timm_name(name: str) -> str:
+    return _ALIASES.get(name.lower(), name)

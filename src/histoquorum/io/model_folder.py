@@ -14,7 +14,7 @@ from histoquorum.io.output import file_digest, write_json
 from histoquorum.segment.recipe import Architecture, Scaling
 
 FORMAT = "histoquorum-segmenter"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # added the experts, `scaling.microns` and `calibrated`
 _CARD, _WEIGHTS = "model.json", "model.safetensors"
 
 
@@ -39,6 +39,7 @@ class ModelCard:
     normalisation: dict[str, list[float]]
     images: list[SeenImage]
     training: dict[str, Any]  # the recipe and the labels, for the record
+    calibrated: bool = False  # whether probabilities were tuned on images that it had not seen
 
 
 def write_model(folder: Path, card: ModelCard, weights: bytes) -> None:
@@ -96,4 +97,5 @@ def _parse(content: dict[str, Any]) -> ModelCard:
         {key: list(map(float, content["normalisation"][key])) for key in ("mean", "deviation")},
         [SeenImage(**each) for each in content["images"]],
         content["training"],
+        bool(content.get("calibrated")),
     )

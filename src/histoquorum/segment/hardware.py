@@ -1,13 +1,12 @@
 """The device that networks run on."""
 
-import os
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from histoquorum.errors import InputError
+from histoquorum.features.devices import find_device, has_bfloat16
 
 
 @dataclass(frozen=True)
@@ -18,20 +17,11 @@ class Hardware:
     @classmethod
     def find(cls, device: str | None = None, *, float32: bool = False) -> "Hardware":
         """The named device, or else this process's GPU, or else the CPU."""
-        name = device or ("cuda" if torch.cuda.is_available() else "cpu")
-        try:
-            chosen = torch.device(name)
-            if chosen.type == "cuda" and chosen.index is None:
-                chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
-            torch.empty(1, device=chosen)
-        except (RuntimeError, AssertionError, ImportError):
-            raise InputError(f"The device {name} is not available. Try --device cpu.") from None
-        if chosen.type == "cuda":
-            torch.cuda.set_device(chosen)
-            native = torch.cuda.is_bf16_supported(including_emulation=False)
-            return cls(chosen, None if float32 else torch.bfloat16 if native else torch.float16)
-        native = chosen.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
-        return cls(chosen, torch.bfloat16 if native and not float32 else None)
+        chosen = find_device(device)
+        fallback = torch.float16 if chosen.type == "cuda" else None
+        return cls(
+            chosen, None if float32 else torch.bfloat16 if has_bfloat16(chosen) else fallback
+        )
 
     @property
     def is_gpu(self) -> bool:

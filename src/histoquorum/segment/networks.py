@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from histoquorum.choices import Network
 from histoquorum.errors import InputError
+from histoquorum.segment.patches import PatchEncoder
 from histoquorum.segment.pspnet import PSPNet
-from histoquorum.segment.recipe import Architecture
+from histoquorum.segment.recipe import RANDOM, Architecture
 
-RANDOM = "random"
 _UNET_WIDTHS = (128, 64, 32, 16, 16)  # half the usual decoder: twice the steps in the same time
 
 # timm warns that a backbone has no use for the classifier's weights, which is as intended.
@@ -65,16 +65,25 @@ def build_network(
         raise InputError(
             f"Cannot build {architecture.network} on {name} ({reason}). If the weights did not "
             f"load, check the connection or pass --weights FILE or --weights {RANDOM}; otherwise "
-            "use a convolutional backbone such as a ResNet."
+            "use a convolutional backbone such as a ResNet, or --model experts."
         ) from None
-    if normalisation is None:
-        published: Any = timm.models.get_pretrained_cfg(name)
-        normalisation = {"mean": published.mean, "deviation": published.std}
     for module in network.modules():
         if isinstance(module, nn.BatchNorm2d):
             module.register_forward_pre_hook(_use_running_statistics_for_one_value)
-    segmenter: Any = Segmenter(network, **normalisation)
+    segmenter: Any = Segmenter(network, **normalisation or _published_normalisation(name))
     return segmenter.to(memory_format=torch.channels_last)
+
+
+def build_encoder(backbone: str, weights: str | Path | None) -> Segmenter:
+    """The experts' encoder, which takes bytes as a segmenter does but returns patch features."""
+    check_backbone(backbone, weights)
+    encoder: Any = Segmenter(PatchEncoder(backbone, weights), **_published_normalisation(backbone))
+    return encoder.eval().to(memory_format=torch.channels_last)
+
+
+def _published_normalisation(backbone: str) -> dict[str, Any]:
+    published: Any = timm.models.get_pretrained_cfg(backbone)
+    return {"mean": published.mean, "deviation": published.std}
 
 
 def _assemble(

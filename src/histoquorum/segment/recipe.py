@@ -8,10 +8,14 @@ from typing import Any
 
 from histoquorum.choices import Augmentation, Network, Preset
 from histoquorum.errors import InputError
+from histoquorum.features.names import DINOV2, timm_name
 
 STRIDE = 32  # every network takes sides that are a multiple of this
 MAX_CROP = 4096
+RANDOM = "random"  # in place of a file of weights
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 100, 500, 20_000
+_EXPERTS_MINUTES = 30  # beyond this the experts have nothing to spend the time on
+_NETWORK_ONLY = ("epochs", "crop", "batch_size", "learning_rate", "auxiliary_weight")
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,12 @@ class Scaling:
         return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor))
 
 
+def check_mpp(mpp: float | None, image_mpp: float | None) -> None:
+    for option, value in {"--mpp": mpp, "--image-mpp": image_mpp}.items():
+        if value is not None and not 0.01 <= value <= 1000:
+            raise InputError(f"{option} is in microns per pixel, such as 0.5, not {value}.")
+
+
 @dataclass(frozen=True)
 class Recipe:
     network: Network = Network.UNET
@@ -42,6 +52,8 @@ class Recipe:
     auxiliary_weight: float = 0.0
     scale: float | None = None  # None chooses one from the study's images, unless `side` is set
     side: int | None = None
+    mpp: float | None = None  # microns per pixel to work at, in place of `scale` or `side`
+    image_mpp: float | None = None  # of the files that state none
     crop: int = 128
     batch_size: int = 8  # in each process
     epochs: int | None = None  # None suits the length to the study
@@ -51,12 +63,14 @@ class Recipe:
     weight_decay: float = 0.05
     warm_up: float = 0.03  # the share of the schedule over which the rate rises from zero
     augmentation: Augmentation = Augmentation.FULL
+    warps: bool = True  # crops may be resampled; else they only turn by right angles
     levelling: float = 0.5  # how far rare classes are repeated: 0 not at all, 1 until level
     crops_by_area: bool = True  # an epoch covers each image about once; else one crop of each
     filter_glass: bool = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "network", Network(self.network))
+        object.__setattr__(self, "backbone", timm_name(self.backbone))
         object.__setattr__(self, "augmentation", Augmentation(self.augmentation))
         positive = {
             "--batch-size": self.batch_size,
@@ -70,6 +84,7 @@ class Recipe:
                 raise InputError(f"{option} must be a positive number, not {value}.")
         if self.scale and self.scale > 4:
             raise InputError(f"--scale is a factor such as 0.5, at most 4, not {self.scale}.")
+        check_mpp(self.mpp, self.image_mpp)
         if self.crop % STRIDE or not 2 * STRIDE <= self.crop <= MAX_CROP:
             raise InputError(
                 f"--crop must be a multiple of {STRIDE} from {2 * STRIDE} to {MAX_CROP}, "
@@ -86,6 +101,12 @@ class Recipe:
     def tile(self) -> int:
         """A U-Net gains from large tiles; the others pool over a tile, so need the crop's size."""
         return max(self.crop, 512) if self.network is Network.UNET else self.crop
+
+    def described(self) -> dict[str, Any]:
+        """The settings that have an effect."""
+        idle = (*_NETWORK_ONLY, "optimiser", "weight_decay", "warm_up")
+        experts = self.network is Network.EXPERTS
+        return {name: value for name, value in vars(self).items() if not (experts and name in idle)}
 
     def steps_for(self, crops_per_epoch: int, processes: int) -> int:
         steps = math.ceil((self.epochs or _EPOCHS) * crops_per_epoch / self.batch_size / processes)
@@ -113,6 +134,10 @@ PAPER = Recipe(
     crops_by_area=False,
 )
 
+# A frozen encoder takes the blur of resampling for a change of texture. Repeating rare classes
+# would make them seem likelier than they are.
+EXPERTS = Recipe(network=Network.EXPERTS, backbone=DINOV2, crop=256, warps=False, levelling=0)
+
 
 def choose_scale(shapes: Sequence[Sequence[int]]) -> float:
     """Full size, unless the median image would then exceed 1024 pixels a side."""
@@ -125,6 +150,27 @@ def make_recipe(preset: str, **changes: Any) -> Recipe:
     given = {name: value for name, value in changes.items() if value is not None}
     if "epochs" in given and "minutes" in given:
         raise InputError("Give --epochs or --minutes, not both.")
-    if "scale" in given:
+    if "scale" in given and "mpp" in given:
+        raise InputError("Give --scale or --mpp, not both.")
+    if "scale" in given or "mpp" in given:
         given["side"] = None
-    return replace(PAPER if Preset(preset) is Preset.PAPER else Recipe(), **given)
+    paper = Preset(preset) is Preset.PAPER
+    if Network(given.get("network", Network.UNET)) is not Network.EXPERTS:
+        return replace(PAPER if paper else Recipe(), **given)
+    if unusable := ["preset paper"] * paper + [name for name in _NETWORK_ONLY if name in given]:
+        option = unusable[0].replace("_", "-")
+        raise InputError(f"--{option} is for networks, not for --model experts. Leave one out.")
+    return replace(EXPERTS, **given)
+
+
+def experts_suit(preset: str, weights: object, **changes: Any) -> bool:
+    """Whether, with one CPU process and no model named, the experts are the better choice.
+
+    They are not where an option speaks of a network: its schedule, backbone or weights.
+    """
+    given = {name for name, value in changes.items() if value is not None}
+    if Preset(preset) is Preset.PAPER or given & {*_NETWORK_ONLY, "augmentation", "levelling"}:
+        return False
+    if "backbone" in given:
+        return timm_name(changes["backbone"]) == DINOV2
+    return weights is None and (changes.get("minutes") or 0) <= _EXPERTS_MINUTES

@@ -56,13 +56,16 @@ class Crops:
     ) -> None:
         self.examples, self.epoch, self.recipe, self.seed = examples, epoch, recipe, seed
 
-    def __getitem__(self, number: int) -> Example:
+    def example_of(self, number: int) -> int:
         lap, place = divmod(number, len(self.epoch))
-        image, labels = self.examples[self.epoch[_order(self.seed, lap, len(self.epoch))[place]]]
+        return int(self.epoch[_order(self.seed, lap, len(self.epoch))[place]])
+
+    def __getitem__(self, number: int) -> Example:
+        image, labels = self.examples[self.example_of(number)]
         rng = np.random.default_rng([self.seed, 2, number])
         size, augmentation = self.recipe.crop, self.recipe.augmentation
         for _ in range(_TRIES):
-            view = _random_view(rng, image.shape, size, augmentation)
+            view = _random_view(rng, image.shape, self.recipe)
             target = _warp_labels(labels, view, size)
             if target.any() if target.ndim == 3 else (target != ABSTAIN).any():
                 break
@@ -76,18 +79,19 @@ def _order(seed: int, lap: int, size: int) -> NDArray[np.int64]:
 
 
 def _random_view(
-    rng: np.random.Generator, shape: tuple[int, ...], size: int, augmentation: Augmentation
+    rng: np.random.Generator, shape: tuple[int, ...], recipe: Recipe
 ) -> NDArray[np.float64]:
     """The affine map from a crop's pixels to the image's."""
+    size, augmentation = recipe.crop, recipe.augmentation
     slack = np.array([shape[1], shape[0]]) - size
     centre = rng.integers(np.minimum(slack, 0), np.maximum(slack, 0) + 1) + (size - 1) / 2
     linear = np.eye(2)
     if augmentation is not Augmentation.NONE:
-        angle = rng.uniform(0, 2 * math.pi)
+        angle = rng.uniform(0, 2 * math.pi) if recipe.warps else rng.integers(4) * math.pi / 2
         rotation = np.array([[1, 0], [0, 1]]) * math.cos(angle)
         rotation += np.array([[0, -1], [1, 0]]) * math.sin(angle)
         linear = rotation * rng.choice([-1, 1], 2)
-    if augmentation is Augmentation.FULL:
+    if augmentation is Augmentation.FULL and recipe.warps:
         linear *= _MAX_ZOOM ** rng.uniform(-1, 1)
     return np.column_stack([linear, centre - linear.sum(axis=1) * (size - 1) / 2])
 

@@ -4,30 +4,42 @@ from typing import Any, BinaryIO
 
 import torch
 from safetensors import torch as safetensors
+from torch import nn
 
+from histoquorum.choices import Network
 from histoquorum.errors import InputError
-from histoquorum.segment.networks import RANDOM, Segmenter, build_network
-from histoquorum.segment.recipe import Architecture
+from histoquorum.segment.networks import Segmenter, build_encoder, build_network
+from histoquorum.segment.patch_experts import PatchExperts
+from histoquorum.segment.recipe import RANDOM, Architecture
 
 
 def dump_weights(model: Segmenter) -> bytes:
-    state = model.network.state_dict()
+    network = model.network
+    state = network.tensors() if isinstance(network, PatchExperts) else network.state_dict()
     return safetensors.save({name: tensor.cpu().contiguous() for name, tensor in state.items()})
 
 
 def restore_network(
     architecture: Architecture, normalisation: dict[str, list[float]], weights: bytes
 ) -> Segmenter:
-    # Built without values, since drawing random ones takes longer than loading the real ones.
-    with torch.device("meta"):
-        empty = build_network(architecture, RANDOM, normalisation).network
+    tensors = safetensors.load(weights)
+    network: nn.Module
     try:
-        empty.load_state_dict(safetensors.load(weights), assign=True)
-    except RuntimeError:
+        if architecture.network is Network.EXPERTS:
+            encoder: Any = build_encoder(architecture.backbone, RANDOM).network
+            network = PatchExperts.from_tensors(encoder, tensors, architecture.n_classes)
+        else:
+            # Built without values, since drawing random ones takes longer than loading real ones.
+            with torch.device("meta"):
+                network = build_network(architecture, RANDOM, normalisation).network
+            network.load_state_dict(tensors, assign=True)
+    except InputError:
+        raise
+    except (KeyError, RuntimeError, TypeError, ValueError):
         raise InputError(
             f"The model's weights do not fit {architecture.network} on {architecture.backbone}."
         ) from None
-    model: Any = Segmenter(empty, **normalisation)
+    model: Any = Segmenter(network, **normalisation)
     return model.to(memory_format=torch.channels_last)
 
 

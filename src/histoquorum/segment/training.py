@@ -8,33 +8,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, distributed
-from torch.nn import functional
 from torch.utils.data import DataLoader
 
-from histoquorum.consensus.table import ABSTAIN
 from histoquorum.errors import InputError
-from histoquorum.metrics.confusion import confusion_matrix
 from histoquorum.segment.hardware import Hardware
 from histoquorum.segment.networks import Segmenter
 from histoquorum.segment.recipe import Recipe
 from histoquorum.segment.sampling import Crops
+from histoquorum.segment.validation import pixel_loss
 
 _MOMENTUM = 0.9
 _GPU_LOADERS = 4
-
-
-def pixel_loss(logits: Tensor, target: Tensor) -> Tensor:
-    """Mean cross-entropy over the labelled pixels; zero, not NaN, if there are none."""
-    if target.ndim == 4:
-        shares = target / 255
-        total = -(shares * logits.float().log_softmax(dim=1)).sum()
-        return total / shares.sum().clamp(min=1)
-    total = functional.cross_entropy(
-        logits.float(), target.long(), ignore_index=ABSTAIN, reduction="sum"
-    )
-    return total / (target != ABSTAIN).sum().clamp(min=1)
 
 
 @dataclass
@@ -103,19 +88,6 @@ class Trainer:
         self._collect_losses()
         losses, self.position.losses = self.position.losses, []
         return float(np.mean(losses))
-
-    def validate(self, crops: Crops, count: int, n_classes: int) -> tuple[float, NDArray[np.int64]]:
-        """The loss and the confusion matrix on the first `count` crops."""
-        self.model.eval()
-        total, matrix = 0.0, np.zeros((n_classes, n_classes), np.int64)
-        loader: Any = DataLoader(crops, self.recipe.batch_size, sampler=range(count))  # type: ignore[arg-type]
-        with torch.no_grad(), self.hardware.autocast():
-            for pixels, target in loader:
-                logits = self.model(pixels.to(self.hardware.device))
-                loss = pixel_loss(logits, target.to(self.hardware.device)).item()
-                total += loss * int((target != ABSTAIN).sum())
-                matrix += confusion_matrix(target, logits.argmax(dim=1).cpu(), n_classes)
-        return total / max(matrix.sum(), 1), matrix
 
     def state(self) -> dict[str, Any]:
         self._collect_losses()

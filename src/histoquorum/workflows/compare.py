@@ -1,27 +1,31 @@
 """`compare`: train and score every row of the DSF paper's tables on one split."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Unpack
 
 from histoquorum.choices import Augmentation, Method, Network, Preset, Unclosed
+from histoquorum.defaults import BALANCE_WEIGHT
 from histoquorum.errors import InputError
 from histoquorum.io.output import Stage, output_folder, without_nan, write_json
 from histoquorum.io.split_table import write_split
 from histoquorum.io.tables import write_table
 from histoquorum.report.pages import write_page
 from histoquorum.segment.hardware import Hardware
-from histoquorum.segment.processes import from_first, process_group
-from histoquorum.segment.recipe import make_recipe
+from histoquorum.segment.networks import check_backbone
+from histoquorum.segment.processes import process_group
+from histoquorum.segment.recipe import RANDOM, make_recipe
 from histoquorum.workflows.comparison_scores import Run, score_rows, summarise_comparison
 from histoquorum.workflows.evaluate import evaluate
 from histoquorum.workflows.parallel import Progress
 from histoquorum.workflows.partition import partition_study
-from histoquorum.workflows.predict import predict_pictures
-from histoquorum.workflows.reading import Reading, StudyOptions, open_study, settings_of
+from histoquorum.workflows.predict import predict
+from histoquorum.workflows.reading import StudyOptions, open_study, settings_of
 from histoquorum.workflows.results import Result
-from histoquorum.workflows.survey import survey_study
-from histoquorum.workflows.train import train
+from histoquorum.workflows.survey import Survey, survey_study
+from histoquorum.workflows.train import assist, train_model
+from histoquorum.workflows.train_setup import Request
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,8 @@ class Contender:
     title: str
     network: Network
     labels: Method
-    changes: dict[str, Any] = field(default_factory=dict)
+    changes: dict[str, Any] = field(default_factory=dict)  # to the recipe
+    unclosed: Unclosed | None = None
 
 
 CONTENDERS = (
@@ -50,9 +55,13 @@ CONTENDERS = (
         "Khani",
         Network.DEEPLAB,
         Method.STAPLE,
-        {"backbone": "mobilenetv2_100", "unclosed": Unclosed.REPAIR},
+        {"backbone": "mobilenetv2_100"},
+        Unclosed.REPAIR,
     ),
 )
+EXPERTS = Contender("experts", "GP experts", Network.EXPERTS, Method.DSF, {"backbone": "dinov2"})
+_FOR_ALL = ("minutes", "scale", "mpp", "image_mpp")
+_FOR_NETWORKS = ("backbone", "epochs", "crop", "batch_size", "learning_rate")
 
 
 def compare(
@@ -65,9 +74,12 @@ def compare(
     split: str | Path | None = None,
     truth: str | Path | None = None,
     seeds: int = 1,
+    experts: bool = False,
     epochs: int | None = None,
     minutes: float | None = None,
     scale: float | None = None,
+    mpp: float | None = None,
+    image_mpp: float | None = None,
     crop: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
@@ -80,53 +92,53 @@ def compare(
     """Train each row `seeds` times, score it on the test part, and write one report to `out`.
 
     `epochs` or `minutes` is for each run. `truth` is a folder of true masks to score against as
-    well. The same call resumes a stopped comparison; other arguments are as for `train`.
+    well, and `experts` adds their row. The same call resumes a stopped comparison; other
+    arguments are as for `train`.
     """
     settings = settings_of(locals())
     out = Path(out)
-    names = "backbone", "epochs", "minutes", "scale", "crop", "batch_size", "learning_rate"
-    recipe = {name: settings[name] for name in names}
-    make_recipe(preset, **recipe)  # fail before the work, not after it
     if seeds < 1 or (truth and not Path(truth).is_dir()):
         raise InputError("--seeds must be at least 1, and --truth a folder of masks.")
 
-    def fit(contender: Contender, run_seed: int, table: Path) -> Path:
-        folder = out / "runs" / f"{contender.folder}-seed{run_seed}"
-        arguments: dict[str, Any] = {**recipe, **options, "weights": weights, **contender.changes}
-        if "backbone" in contender.changes and weights and Path(weights).is_file():
-            arguments["weights"] = None  # the file is for the other rows' backbone
-        train(
-            study,
-            folder / "model",
-            preset=preset,
-            model=contender.network,
-            labels=contender.labels,
-            split=table,
-            seed=run_seed,
-            device=device,
-            workers=workers,
-            progress=_only_training(progress, f"{contender.title}, seed {run_seed}"),
-            **arguments,
-        )
-        return folder
-
-    plan = [(contender, seed + offset) for offset in range(seeds) for contender in CONTENDERS]
-    with process_group(Hardware.find(device)) as first:
+    table, hardware = out / "runs" / "split.csv", Hardware.find(device)
+    contenders = [*CONTENDERS, EXPERTS] if experts else CONTENDERS
+    plan = [
+        (contender, _request(contender, settings, table, seed + offset))
+        for offset in range(seeds)
+        for contender in contenders
+    ]
+    with process_group(hardware) as first:
         if not first:
-            table = from_first()
-            for contender, run_seed in plan:
-                fit(contender, run_seed, table)
+            for _ in plan:
+                assist(hardware)
             return None
         reading = open_study(study, **options)
         inputs = reading.inputs + [Path(path) for path in (split, truth) if path]
         with output_folder(out, command="compare", inputs=inputs) as stage:
-            table, tests, notes = _split(stage, out, reading, settings, progress)
-            from_first(table)
+
+            @cache
+            def surveyed(unclosed: Unclosed) -> Survey:
+                """Once for all the runs that treat unclosed contours alike."""
+                (scratch := stage.scratch / unclosed).mkdir(exist_ok=True)
+                pool = reading.pool(workers, progress)
+                return survey_study(replace(reading, unclosed=unclosed), scratch, pool)
+
+            tests, notes = _split(stage, table, surveyed(reading.unclosed), settings)
             runs = []
-            for contender, run_seed in plan:
-                folder = fit(contender, run_seed, table)
+            for contender, request in plan:
+                folder = out / "runs" / f"{contender.folder}-seed{request.seed}"
+                own = replace(reading, unclosed=contender.unclosed or reading.unclosed)
+                train_model(
+                    request,
+                    own,
+                    partial(lambda policy, *_: surveyed(policy), own.unclosed),
+                    folder / "model",
+                    hardware,
+                    _run_settings(settings, request),
+                    _only_training(progress, f"{contender.title}, seed {request.seed}"),
+                )
                 masks = folder / "predictions"
-                predict_pictures(folder / "model", tests, masks, device=device)
+                predict(folder / "model", tests, masks, image_mpp=image_mpp, device=device)
                 scoring: dict[str, Any] = {"seed": seed, "workers": workers}
                 scores = evaluate(
                     masks, study, folder / "evaluation", split=table, **scoring, **options
@@ -134,7 +146,7 @@ def compare(
                 known = (
                     evaluate(masks, truth, folder / "truth", **scoring).metrics if truth else None
                 )
-                runs.append(Run(contender.title, run_seed, scores.metrics, known))
+                runs.append(Run(contender.title, request.seed, scores.metrics, known))
 
             metrics, summary = summarise_comparison(runs)
             result = Result(out, without_nan(metrics), [*notes, *summary])
@@ -151,22 +163,40 @@ def compare(
     return result
 
 
+def _request(contender: Contender, settings: dict[str, Any], table: Path, seed: int) -> Request:
+    network = contender.network is not Network.EXPERTS
+    preset = settings["preset"] if network else Preset.DEFAULT
+    changes = {name: settings[name] for name in _FOR_ALL + _FOR_NETWORKS * network}
+    recipe = make_recipe(preset, network=contender.network, **changes | contender.changes)
+    weights = settings["weights"]
+    if "backbone" in contender.changes and weights != RANDOM:
+        weights = None  # a file is for the other rows' backbone
+    check_backbone(recipe.backbone, weights)
+    paper = preset == Preset.PAPER
+    return Request(recipe, weights, contender.labels, table, paper, None, BALANCE_WEIGHT, seed)
+
+
 def _split(
-    stage: Stage, out: Path, reading: Reading, settings: dict[str, Any], progress: Progress | None
-) -> tuple[Path, dict[str, Path], list[str]]:
-    """Write the split that all rows share. Returns it, with the test images and its notes."""
-    survey = survey_study(reading, stage.scratch, reading.pool(settings["workers"], progress))
+    stage: Stage, table: Path, survey: Survey, settings: dict[str, Any]
+) -> tuple[dict[str, Path], list[str]]:
+    """Write the `table` that all rows share. Returns the test images, and the split's notes."""
     given = Path(settings["split"]) if settings["split"] else None
     paper = settings["preset"] == Preset.PAPER
     partition = partition_study(survey, given, paper=paper, seed=settings["seed"])
     tests = {c.case.name: c.case.image for c in partition.part("test") if c.case.image}
     if not tests:
         raise InputError(f"A comparison needs test images. {' '.join(partition.notes[:2])}")
-    draft, table = stage.scratch / "split.csv", out / "runs" / "split.csv"
+    draft = stage.scratch / "split.csv"
     write_split(draft, {seen.name: seen.part for seen in partition.images})
     table.parent.mkdir(exist_ok=True)
     draft.replace(table)
-    return table, tests, partition.notes
+    return tests, partition.notes
+
+
+def _run_settings(settings: dict[str, Any], request: Request) -> dict[str, Any]:
+    """What a run's own run.json records."""
+    own = {"model": request.recipe.network, "backbone": request.recipe.backbone}
+    return settings | own | {name: vars(request)[name] for name in ("labels", "split", "seed")}
 
 
 def _only_training(progress: Progress | None, title: str) -> Progress | None:

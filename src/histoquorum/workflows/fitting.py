@@ -5,20 +5,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from histoquorum.metrics.confusion import accuracy, iou, mean_defined
 from histoquorum.segment.hardware import Hardware
-from histoquorum.segment.networks import RANDOM, Segmenter, build_network
-from histoquorum.segment.recipe import Architecture, Recipe
+from histoquorum.segment.networks import Segmenter, build_network
+from histoquorum.segment.recipe import RANDOM, Architecture, Recipe
 from histoquorum.segment.sampling import Crops
 from histoquorum.segment.storage import dump_state, load_state
 from histoquorum.segment.training import Trainer
+from histoquorum.segment.validation import validate
 from histoquorum.workflows.parallel import Progress
 
 _CURVE_POINTS = 50
 _POINTS_PER_VALIDATION = 5
-_VALIDATION_PIXELS = 2**21
 _MIN_CHECKPOINT_SECONDS = 10
 _CHECKPOINT_SHARE = 0.01  # of the time, at most
 
@@ -32,6 +33,8 @@ class Job:
     recipe: Recipe
     training: Crops
     validation: Crops | None
+    groups: NDArray[np.int64]  # of each training example; one group may not check itself
+    labelled: int  # their pixels
     seed: int
     checkpoint: Path
     seconds: float | None  # what is left of the time budget
@@ -42,6 +45,7 @@ class Fitted:
     model: Segmenter
     history: list[dict[str, Any]]
     resumed_at: int  # a step, or 0
+    calibrated: bool = False  # on images that the model had not seen
 
 
 def fit(job: Job, hardware: Hardware, progress: Progress | None, *, first: bool) -> Fitted:
@@ -78,8 +82,8 @@ def fit(job: Job, hardware: Hardware, progress: Progress | None, *, first: bool)
             continue
         previous, point = point, int(position.progress * _CURVE_POINTS)
         if point > previous:
-            validate = point // _POINTS_PER_VALIDATION > previous // _POINTS_PER_VALIDATION
-            history.append(_measure(trainer, job, validate=validate))
+            scored = point // _POINTS_PER_VALIDATION > previous // _POINTS_PER_VALIDATION
+            history.append(_measure(trainer, job, scored=scored))
         if time.perf_counter() > due:
             due = save()
         if progress:
@@ -87,7 +91,7 @@ def fit(job: Job, hardware: Hardware, progress: Progress | None, *, first: bool)
     return Fitted(model, history, resumed_at)
 
 
-def _measure(trainer: Trainer, job: Job, *, validate: bool) -> dict[str, Any]:
+def _measure(trainer: Trainer, job: Job, *, scored: bool) -> dict[str, Any]:
     position = trainer.position
     row = {
         "step": position.step,
@@ -95,10 +99,6 @@ def _measure(trainer: Trainer, job: Job, *, validate: bool) -> dict[str, Any]:
         "seconds": position.seconds,
         "loss": trainer.take_loss(),
     }
-    if validate and job.validation:
-        count = min(len(job.validation.epoch), max(16, _VALIDATION_PIXELS // job.recipe.crop**2))
-        loss, matrix = trainer.validate(job.validation, count, job.architecture.n_classes)
-        row["validation_loss"] = float(loss)
-        row["validation_accuracy"] = float(accuracy(matrix))
-        row["validation_mean_iou"] = float(mean_defined(iou(matrix)))
+    if scored and job.validation:
+        row |= validate(trainer.model, job.validation, job.architecture.n_classes, trainer.hardware)
     return row

@@ -29,6 +29,11 @@ class Partition:
     images: list[SeenImage]  # one for each of them
     notes: list[str]
 
+    def units(self, name: str) -> list[int]:
+        """For each image of a part, a number that its group and its copies share."""
+        own = [seen for seen in self.images if seen.part == name]
+        return _units([[seen.sha256 for seen in own], [name_key(seen.group or "") for seen in own]])
+
     def part(self, name: str) -> list[AuditedCase]:
         return [c for c, seen in zip(self.cases, self.images, strict=True) if seen.part == name]
 

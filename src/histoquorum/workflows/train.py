@@ -1,26 +1,35 @@
-"""`train`: fuse a study's training part and fit a segmentation network to it."""
+"""`train`: fuse a study's training part and fit a segmenter to it."""
 
 import shutil
 import time
+from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
-from histoquorum.choices import Method, Preset
+from histoquorum.choices import Method, Network, Preset
 from histoquorum.defaults import BALANCE_WEIGHT
 from histoquorum.io.model_folder import read_model
 from histoquorum.io.output import Stage, digest_of, file_digest, output_folder
 from histoquorum.segment.hardware import Hardware
-from histoquorum.segment.networks import RANDOM, check_backbone
+from histoquorum.segment.networks import check_backbone
 from histoquorum.segment.processes import from_first, process_count, process_group
-from histoquorum.segment.recipe import make_recipe
+from histoquorum.segment.recipe import RANDOM, experts_suit, make_recipe
 from histoquorum.workflows.fitting import fit
+from histoquorum.workflows.fitting_experts import fit_patch_experts
 from histoquorum.workflows.fusion import find_rater
-from histoquorum.workflows.parallel import Progress
+from histoquorum.workflows.parallel import Pool, Progress
 from histoquorum.workflows.reading import Reading, StudyOptions, open_study, settings_of
 from histoquorum.workflows.results import Result
+from histoquorum.workflows.survey import Survey, survey_study
 from histoquorum.workflows.train_outputs import write_training
 from histoquorum.workflows.train_setup import Request, prepare
+
+_RECIPE_OPTIONS = (
+    *("backbone", "epochs", "minutes", "scale", "mpp", "image_mpp", "crop", "batch_size"),
+    *("learning_rate", "augmentation", "levelling", "auxiliary_weight", "filter_glass"),
+)
 
 
 def train(
@@ -36,6 +45,8 @@ def train(
     epochs: int | None = None,
     minutes: float | None = None,
     scale: float | None = None,
+    mpp: float | None = None,
+    image_mpp: float | None = None,
     crop: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
@@ -53,56 +64,89 @@ def train(
 ) -> Result | None:
     """Train on a study's fused `labels`, and write a model folder to `out`.
 
-    An argument left at None takes the preset's value; `options` are as for `fuse`. The same call
+    An argument left at None takes the preset's value; `options` are as for `fuse`. With no
+    `model`, no GPU and no option that speaks of a network, it trains the experts. The same call
     resumes a run that was stopped, and returns at once if it had finished. Under torchrun, only
     the first process returns a result.
     """
     settings = settings_of(locals())
-    started = time.perf_counter()
-    recipe = make_recipe(
-        preset,
-        network=model,
-        backbone=backbone,
-        epochs=epochs,
-        minutes=minutes,
-        scale=scale,
-        crop=crop,
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-        augmentation=augmentation,
-        levelling=levelling,
-        auxiliary_weight=auxiliary_weight,
-        filter_glass=filter_glass,
-    )
-    check_backbone(recipe.backbone, weights)
-    table = Path(split) if split else None
-    paper = preset == Preset.PAPER
-    request = Request(recipe, weights, Method(labels), table, paper, prefer, balance_weight, seed)
+    changes = {name: settings[name] for name in _RECIPE_OPTIONS}
     hardware = Hardware.find(device)
     with process_group(hardware) as first:
+        choice = None
+        if not model and hardware.device.type == "cpu" and process_count() == 1:
+            model, choice = _default_on_cpu(preset, weights, changes)
+        recipe = make_recipe(preset, network=model, **changes)
+        check_backbone(recipe.backbone, weights)
+        table, paper = Path(split) if split else None, preset == Preset.PAPER
+        request = Request(
+            recipe, weights, Method(labels), table, paper, prefer, balance_weight, seed, choice
+        )
         if not first:
-            if job := from_first():
-                fit(job, hardware, None, first=False)
+            assist(hardware)
             return None
         reading = open_study(study, **options)
-        find_rater(reading.study.raters, prefer)
-        extra = [Path(path) for path in (split, weights) if path and path != RANDOM]
-        inputs = reading.inputs + extra
-        with output_folder(Path(out), command="train", inputs=inputs, resumable=True) as stage:
-            fingerprint = _fingerprint(request, reading)
-            if result := _finished(stage, Path(out), fingerprint):
-                from_first(None)
-                return result
-            folder = _own_folder(stage, fingerprint)
-            setup = prepare(request, reading, folder, reading.pool(workers, progress))
-            job = setup.job
-            if minutes:  # reading counts, but never takes more than half
-                spent = time.perf_counter() - started
-                job = replace(job, seconds=max(60 * minutes - spent, 30 * minutes))
+        survey = partial(survey_study, reading)
+        return train_model(request, reading, survey, Path(out), hardware, settings, progress)
+
+
+def train_model(
+    request: Request,
+    reading: Reading,
+    survey: Callable[[Path, Pool], Survey],
+    out: Path,
+    hardware: Hardware,
+    settings: dict[str, Any],
+    progress: Progress | None,
+) -> Result:
+    """The first process's part. `survey` is called with a scratch folder, if there is work."""
+    started, minutes = time.perf_counter(), request.recipe.minutes
+    find_rater(reading.study.raters, request.prefer)
+    extra = [Path(path) for path in (request.split, request.weights) if path and path != RANDOM]
+    with output_folder(
+        out, command="train", inputs=reading.inputs + extra, resumable=True
+    ) as stage:
+        fingerprint = _fingerprint(request, reading)
+        if result := _finished(stage, out, fingerprint):
+            from_first(None)
+            return result
+        folder, pool = _own_folder(stage, fingerprint), reading.pool(settings["workers"], progress)
+        setup = prepare(request, reading, survey(folder, pool), folder, pool)
+        job = setup.job
+        if minutes:  # reading counts, but never takes more than half
+            spent = time.perf_counter() - started
+            job = replace(job, seconds=max(60 * minutes - spent, 30 * minutes))
+        if request.recipe.network is Network.EXPERTS:
+            from_first(None)  # too little work to share
+            fitted = fit_patch_experts(job, hardware, progress)
+        else:
             fitted = fit(from_first(job), hardware, progress, first=True)
-            result = write_training(stage, Path(out), request, setup, fitted, hardware, settings)
-            stage.record |= {"fingerprint": fingerprint, "summary": result.summary}
+        result = write_training(stage, out, request, setup, fitted, hardware, settings)
+        stage.record |= {"fingerprint": fingerprint, "summary": result.summary}
     return result
+
+
+def assist(hardware: Hardware) -> None:
+    """The part of every other process in one `train_model`."""
+    if job := from_first():
+        fit(job, hardware, None, first=False)
+
+
+def _default_on_cpu(
+    preset: str, weights: str | Path | None, changes: dict[str, Any]
+) -> tuple[Network | None, str | None]:
+    """The model to train, or None for the preset's network, and the reason for the summary."""
+    if experts_suit(preset, weights, **changes):
+        return Network.EXPERTS, (
+            "With no GPU, the model is the experts, which did best on a CPU in our benchmarks. "
+            "--model unet trains a network, which predicts faster."
+        )
+    if preset == Preset.PAPER:
+        return None, None
+    return None, (
+        "The model is a U-Net, as the options or the time allowed call for a network. With no "
+        "GPU, --model experts did better in our benchmarks of up to five minutes."
+    )
 
 
 def _fingerprint(request: Request, reading: Reading) -> str:
@@ -118,11 +162,11 @@ def _fingerprint(request: Request, reading: Reading) -> str:
         (case.name, case.group, stamp(case.image), {r: stamp(p) for r, p in case.masks.items()})
         for case in reading.study.cases
     ]
-    choices = asdict(request) | {"weights": stamp(request.weights)}
+    choices = asdict(request) | {"weights": stamp(request.weights), "choice": None}
     if request.split and request.split.is_file():
         choices["split"] = file_digest(request.split)
     how = reading.classes, reading.ignore, reading.unclosed, reading.resize_masks, reading.skip_bad
-    return digest_of([choices, cases, how, process_count()])
+    return digest_of([choices, cases, how, reading.decisions, process_count()])
 
 
 def _finished(stage: Stage, out: Path, fingerprint: str) -> Result | None:

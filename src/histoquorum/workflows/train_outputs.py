@@ -4,6 +4,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from histoquorum.choices import Network
 from histoquorum.io.classes import hex_colour
 from histoquorum.io.model_folder import ModelCard, write_model
 from histoquorum.io.output import Stage, without_nan, write_json
@@ -39,10 +42,10 @@ def write_training(
     }
     training = {
         "labels": request.labels.value,
-        "recipe": asdict(recipe),
+        "recipe": recipe.described(),
         "initial_weights": Path(request.weights).name if request.weights else "published",
         "seed": request.seed,
-        "steps": last["step"],
+        "steps": last.get("step"),
         "processes": process_count(),
         "chosen_raters": chosen,
     }
@@ -54,6 +57,7 @@ def write_training(
         fitted.model.normalisation,
         setup.partition.images,
         training,
+        fitted.calibrated,
     )
     write_model(stage.path, card, dump_weights(fitted.model))
     write_split(stage.path / "split.csv", {seen.name: seen.part for seen in card.images})
@@ -63,20 +67,21 @@ def write_training(
     write_json(stage.path / "metrics.json", metrics)
 
     result = Result(out, metrics, _summarise(request, setup, fitted, hardware, metrics))
-    crops = (setup.areas[setup.job.training.epoch] > 0).sum(axis=0)
+    areas, owners = setup.examples.areas, setup.examples.owners
+    crops = (areas[setup.job.training.epoch] > 0).sum(axis=0)
     write_page(
         stage.path / "report.html",
         "training.html",
         study=survey.study.path.resolve().name,
         result=result,
-        recipe=asdict(recipe) | asdict(setup.scaling),
-        curves=learning_curves(fitted.history),
+        recipe=recipe.described() | asdict(setup.scaling),
+        curves={} if recipe.network is Network.EXPERTS else learning_curves(fitted.history),
         classes=[
             {
                 "name": each.name,
                 "colour": hex_colour(each.colour),
-                "images": int((setup.areas[:, k] > 0).sum()),
-                "share": setup.areas[:, k].sum() / setup.areas.sum(),
+                "images": len(np.unique(owners[areas[:, k] > 0])),
+                "share": areas[:, k].sum() / areas.sum(),
                 "crops": crops[k] / len(setup.job.training.epoch),
             }
             for k, each in enumerate(survey.classes.classes)
@@ -91,16 +96,29 @@ def _summarise(
 ) -> list[str]:
     recipe, scaling, classes = request.recipe, setup.scaling, setup.survey.classes
     size = f"reduced to {scaling.side} pixels" if scaling.side else f"at scale {scaling.scale:g}"
+    if scaling.microns:
+        size = f"at {scaling.microns:.4g} microns per pixel"
+    experts = recipe.network is Network.EXPERTS
+    work = f"{metrics['pixels']:,} sampled pixels" if experts else counted(metrics["step"], "step")
     lines = [
         describe_classes(classes),
         *setup.partition.notes,
+        *([request.choice] if request.choice else []),
         f"Trained {recipe.network} on {recipe.backbone} with labels by {request.labels.label} "
-        f"and images {size}: {counted(metrics['step'], 'step')}, {metrics['epoch']:.1f} epochs, "
+        f"and images {size}: {work}, {metrics['epoch']:.1f} epochs, "
         f"{metrics['seconds']:,.0f} seconds on {hardware}.",
     ]
+    if experts:
+        lines.append(
+            "Its uncertainty is calibrated on training images that were held out in turn."
+            if fitted.calibrated
+            else "Its uncertainty is not calibrated and will be too low: that takes two or more "
+            "images or groups with the same classes."
+        )
     if fitted.resumed_at:
         lines.append(f"The run was resumed at step {fitted.resumed_at:,}.")
-    if absent := [classes.spoken(k) for k, area in enumerate(setup.areas.sum(axis=0)) if not area]:
+    areas = setup.examples.areas.sum(axis=0)
+    if absent := [classes.spoken(k) for k, area in enumerate(areas) if not area]:
         lines.append(f"No training label has {' or '.join(absent)}, so the model cannot find it.")
     if metrics["accuracy"] is not None:
         lines.append(

@@ -4,20 +4,26 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from histoquorum.choices import Augmentation, Method
+from histoquorum.choices import Augmentation, Method, Network
 from histoquorum.errors import BadFilesError, InputError
-from histoquorum.segment.recipe import Architecture, Recipe, Scaling, choose_scale
+from histoquorum.segment.recipe import Architecture, Recipe, Scaling
 from histoquorum.segment.sampling import Crops, plan_epoch
-from histoquorum.workflows.examples import Examples, cache_examples
+from histoquorum.workflows.examples import Caching, Examples, cache_examples
 from histoquorum.workflows.findings import Finding, Kind
 from histoquorum.workflows.fitting import Job
 from histoquorum.workflows.fusion import CasePlan, find_rater, plan_fusion
 from histoquorum.workflows.parallel import Pool
 from histoquorum.workflows.partition import Partition, partition_study
+from histoquorum.workflows.predict_scale import Source
 from histoquorum.workflows.reading import Reading
-from histoquorum.workflows.survey import Survey, survey_study
+from histoquorum.workflows.survey import Survey
+from histoquorum.workflows.train_scale import choose_scaling
+
+# How much of the slides is cached, at the model's scale. Training would not get to see more.
+_SLIDE_PIXELS, _SLIDE_PIXELS_PER_MINUTE = 2**30, 2**25
+_EXPERTS_SLIDE_PIXELS, _VALIDATION_SLIDE_PIXELS = 2**27, 2**23
+_SMALLEST_TILE = 512
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class Request:
     prefer: str | None
     balance_weight: float
     seed: int
+    choice: str | None = None  # why this model, if none was named
 
 
 @dataclass(frozen=True)
@@ -38,25 +45,27 @@ class Setup:
     partition: Partition
     scaling: Scaling
     plans: list[CasePlan]  # of the training part
-    areas: NDArray[np.int64]  # of its labels, as (images, classes)
+    examples: Examples  # the same
     findings: list[Finding]
     job: Job
 
 
-def prepare(request: Request, reading: Reading, folder: Path, pool: Pool) -> Setup:
+def prepare(request: Request, reading: Reading, survey: Survey, folder: Path, pool: Pool) -> Setup:
     recipe, seed = request.recipe, request.seed
-    survey = survey_study(reading, folder, pool)
     classes = survey.classes
     if len(classes.classes) < 2:
         raise InputError("The masks have a single class, so there is nothing to learn.")
     partition = partition_study(survey, request.split, paper=request.paper, seed=seed)
-    shapes = [case.shape for case in partition.part("train")]
-    scaling = (
-        Scaling(side=recipe.side) if recipe.side else Scaling(recipe.scale or choose_scale(shapes))
-    )
+    sources = {
+        part: [Source.of(c.case.image, recipe.image_mpp) for c in cases if c.case.image]
+        for part in ("train", "validation")
+        if (cases := partition.part(part))
+    }
+    scaling = choose_scaling(sources["train"], recipe)
     glass_class = classes.background if recipe.filter_glass else None
+    tile = max(_SMALLEST_TILE, 2 * recipe.crop)
 
-    def fuse_part(part: str, method: Method) -> tuple[list[CasePlan], Examples]:
+    def fuse_part(part: str, method: Method, pixels: int) -> tuple[list[CasePlan], Examples]:
         # Each part is planned on its own, so nothing in another part can change its labels.
         plans, _ = plan_fusion(
             partition.part(part),
@@ -65,11 +74,13 @@ def prepare(request: Request, reading: Reading, folder: Path, pool: Pool) -> Set
             balance_weight=request.balance_weight,
             seed=seed,
         )
-        stage = f"Caching the {part} part"
-        return plans, cache_examples(plans, method, scaling, glass_class, folder, pool, stage)
+        how = Caching(folder, method, scaling, glass_class, tile, pixels, seed)
+        return plans, cache_examples(plans, sources[part], how, pool, f"Caching the {part} part")
 
-    plans, training = fuse_part("train", request.labels)
-    held_out = fuse_part("validation", Method.STAPLE)[1] if partition.part("validation") else None
+    plans, training = fuse_part("train", request.labels, _slide_pixels(recipe))
+    held_out = None
+    if "validation" in sources:
+        held_out = fuse_part("validation", Method.STAPLE, _VALIDATION_SLIDE_PIXELS)[1]
     problems = training.problems | (held_out.problems if held_out else {})
     if problems and not reading.skip_bad:
         raise BadFilesError(list(problems.values()))
@@ -89,9 +100,16 @@ def prepare(request: Request, reading: Reading, folder: Path, pool: Pool) -> Set
         recipe,
         Crops(training.cache, epoch, recipe, seed),
         validation,
+        np.array(partition.units("train"))[training.owners],
+        int(training.areas.sum()),
         seed,
         folder / "checkpoint.pt",
         seconds=None,
     )
     skipped = [Finding(name, "", Kind.UNREADABLE, problem) for name, problem in problems.items()]
-    return Setup(survey, partition, scaling, plans, training.areas, survey.findings + skipped, job)
+    return Setup(survey, partition, scaling, plans, training, survey.findings + skipped, job)
+
+
+def _slide_pixels(recipe: Recipe) -> int:
+    most = _EXPERTS_SLIDE_PIXELS if recipe.network is Network.EXPERTS else _SLIDE_PIXELS
+    return min(most, round(recipe.minutes * _SLIDE_PIXELS_PER_MINUTE)) if recipe.minutes else most

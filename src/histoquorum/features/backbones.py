@@ -1,0 +1,51 @@
+"""Loading timm networks as frozen encoders, and tapping them at several depths."""
+
+from typing import Any
+
+import timm
+from torch import Tensor
+
+from histoquorum.errors import InputError
+
+VIT_SIDE = 224  # that a vision transformer's position embedding is stored for
+_DEPTHS = 4
+
+
+def load_backbone(
+    architecture: str, weights: str | None, *, remedy: str, pretrained: bool = True
+) -> Any:
+    """`weights` is a file that replaces the published ones; `remedy` says how users give one."""
+    options: dict[str, Any] = {"pretrained": pretrained, "num_classes": 0}
+    if weights:
+        options["pretrained_cfg_overlay"] = {"file": weights, "custom_load": False}
+    if architecture.startswith("vit_") and timm.models.is_model_in_modules(
+        architecture, ["vision_transformer"]
+    ):
+        options |= {"img_size": VIT_SIDE, "dynamic_img_size": True}
+    try:
+        return timm.create_model(architecture, **options).eval()
+    except Exception as error:  # the hub client, safetensors and torch each raise their own
+        reason = " ".join(str(error).split())[:200]
+        advice = (
+            f"Check that {weights} holds weights for this architecture."
+            if weights
+            else f"Check the connection, or {remedy}."
+        )
+        raise InputError(
+            f"Cannot load the weights of {architecture} ({reason}). {advice}"
+        ) from None
+
+
+def patch_side(network: Any) -> int | None:
+    """That of a transformer which takes any multiple of it."""
+    if hasattr(network, "patch_embed") and getattr(network, "dynamic_img_size", False):
+        return int(network.patch_embed.patch_size[0])
+    return None
+
+
+def spread_depths(maps: list[Tensor]) -> list[Tensor]:
+    """Up to four of a network's maps, evenly spread, the last one last.
+
+    Tissue is told apart largely by texture, which the last layer has learned to ignore.
+    """
+    return maps[:: -max(1, len(maps) // _DEPTHS)][:_DEPTHS][::-1]

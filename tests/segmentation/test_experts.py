@@ -1,0 +1,196 @@
+"""The experts segmenter, on a tiny encoder from random weights."""
+
+import itertools
+import json
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from studies import fused_masks, load, save
+from tasks import scene, write_task
+
+import histoquorum as hq
+
+torch = pytest.importorskip("torch")
+
+from histoquorum.io.model_folder import read_model  # noqa: E402
+from histoquorum.segment import expert_training  # noqa: E402
+from histoquorum.segment.freezing import freeze  # noqa: E402
+from histoquorum.segment.hardware import Hardware  # noqa: E402
+from histoquorum.segment.networks import build_encoder  # noqa: E402
+from histoquorum.segment.recipe import EXPERTS, experts_suit  # noqa: E402
+from histoquorum.segment.sampling import Crops  # noqa: E402
+from histoquorum.segment.storage import restore_network  # noqa: E402
+from histoquorum.workflows import fitting_experts, train  # noqa: E402
+
+FIXTURE = Path(__file__).parent / "segmenter-v2"
+SMALL = {"model": "experts", "backbone": "test_resnet", "weights": "random"}
+VALUES = np.uint8([0, 3, 4])
+
+
+@pytest.fixture(autouse=True)
+def small_experts(monkeypatch):
+    monkeypatch.setattr(expert_training, "_INDUCING", 200)
+    monkeypatch.setattr(expert_training, "_AXES", 32)
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return write_task(tmp_path_factory.mktemp("task") / "study")
+
+
+def card(model):
+    return json.loads((model / "model.json").read_text())
+
+
+@pytest.mark.parametrize("options", [{"labels": "soft"}, {"backbone": "test_vit"}])
+def test_they_learn_a_small_task_and_doubt_their_errors(study, tmp_path, options):
+    result = hq.train(study, tmp_path / "model", classes="gleason", **SMALL | options)
+    assert "uncertainty is calibrated" in repr(result)
+    assert card(result.out)["calibrated"]
+    image, labels = scene(50, 200)
+    hq.predict(result.out, save(tmp_path / "a.png", image[:, :170]), tmp_path / "out")
+    wrong = fused_masks(tmp_path / "out")["a"] != VALUES[labels[:, :170]]
+    doubt = load(tmp_path / "out/uncertainty/a.png")
+    assert wrong.mean() < 0.1
+    assert doubt[wrong].mean() > 2 * doubt[~wrong].mean()
+
+
+def test_the_stored_model_answers_as_the_trained_one_and_training_repeats(
+    study, tmp_path, monkeypatch
+):
+    fitted, fit = [], train.fit_patch_experts
+    monkeypatch.setattr(train, "fit_patch_experts", lambda *a: fitted.append(fit(*a)) or fitted[-1])
+    # Gleason's classes include one that no mask here has.
+    for name in "ab":
+        hq.train(study, tmp_path / name, classes="gleason", **SMALL)
+    assert card(tmp_path / "a") == card(tmp_path / "b")
+    stored, weights = read_model(tmp_path / "a")
+    restored = restore_network(stored.architecture, stored.normalisation, weights)
+    tiles = torch.from_numpy(np.stack([scene(seed)[0][:64] for seed in (50, 51)]))
+    with torch.no_grad():
+        found = freeze(restored, Hardware.find("cpu", float32=True))(tiles).softmax(dim=1)
+        assert torch.allclose(found, fitted[0].model(tiles).softmax(dim=1), atol=2e-3)
+    assert found.shape == (2, 4, 64, 96)
+    assert found[:, 3].max() < 1e-9
+
+
+def test_dropping_the_other_rows_changes_no_answer():
+    rng = np.random.default_rng(0)
+    rows, new = rng.normal(size=(600, 4)), rng.normal(size=(50, 4))
+    experts = hq.GPExpertsClassifier(2, max_inducing=60).fit(rows, rows[:, :3].argmax(axis=1))
+    before = experts.predict_proba(new)
+    experts.ensemble_ = experts.ensemble_.for_prediction()
+    assert len(experts.ensemble_.points) <= 120
+    assert np.allclose(experts.predict_proba(new), before)
+
+
+def test_soft_labels_are_drawn_by_their_shares_and_unlabelled_pixels_never():
+    target = np.zeros((3, 200, 200), np.uint8)
+    target[:, :100] = np.uint8([51, 0, 204])[:, None, None]
+    places, labels = expert_training.draw_pixels(target, 0.5, np.random.default_rng(0))
+    assert places.max() < 100 * 200
+    assert len(places) == pytest.approx(10_000, rel=0.03)
+    assert np.bincount(labels) / len(labels) == pytest.approx([0.2, 0, 0.8], abs=0.015)
+    assert not len(expert_training.draw_pixels(0 * target, 1, np.random.default_rng(0))[1])
+
+
+def test_a_pixels_features_are_those_of_its_own_place():
+    image, _ = scene(0, 256)
+    numbered = np.arange(256 * 256).reshape(256, 256)
+    labels = np.where(numbered == 40 * 256 + 201, 1, 255).astype(np.uint8)
+    recipe = type(EXPERTS)(**vars(EXPERTS) | {"augmentation": "none"})
+    encoder, exact = build_encoder("test_resnet", "random"), Hardware.find("cpu", float32=True)
+    crops = Crops([(image, labels)], np.array([0]), recipe, 0)
+    found = expert_training.Describer(encoder, crops, exact, 0).batch(100).features[0].float()
+    with torch.no_grad():
+        patches = torch.cat(encoder(torch.from_numpy(image[None])), dim=1)
+    expected = torch.nn.functional.interpolate(patches, 256, mode="bilinear")[0, :, 40, 201]
+    assert torch.allclose(found, expected, rtol=0.01, atol=1e-5)
+
+
+def test_what_only_holds_within_an_image_gives_no_confidence():
+    """Each image's classes are easy to tell apart, but by a rule of its own."""
+    rng = np.random.default_rng(0)
+    groups, labels = np.repeat(np.arange(150), 20), np.tile([0, 1], 1500)
+    rows = rng.normal(size=(150, 2, 16))[groups, labels] + rng.normal(0, 0.1, (3000, 16))
+    seen = groups < 100
+    experts = expert_training.fit_experts(np.float32(rows[seen]), labels[seen], groups[seen], 0)
+    assert experts.calibrated_by_group_
+    assert experts.predict_proba(np.float32(rows[~seen])).max(axis=1).mean() < 0.6
+
+
+def test_patients_are_held_out_whole_and_one_patient_cannot_calibrate(study, tmp_path, monkeypatch):
+    seen, fit = [], fitting_experts.fit_experts
+    monkeypatch.setattr(fitting_experts, "fit_experts", lambda *a: seen.append(a[2]) or fit(*a))
+    for patients in (3, 1):
+        names = "".join(f"p{i // 2}_{i % 2},train\n" for i in range(2 * patients))
+        (tmp_path / "split.csv").write_text(f"image,part\n{names}")
+        options = {"split": tmp_path / "split.csv", "group_pattern": r"p\d"}
+        result = hq.train(study, tmp_path / "model", **SMALL, **options)
+        assert len(set(seen[-1])) == patients
+    assert "is not calibrated" in repr(result)
+    assert not card(result.out)["calibrated"]
+
+
+def test_a_time_budget_ends_the_describing(study, tmp_path, monkeypatch):
+    """On a clock that advances by a second at each look."""
+    clock = SimpleNamespace(perf_counter=itertools.count().__next__)
+    monkeypatch.setattr(fitting_experts, "time", clock)
+    monkeypatch.setattr(fitting_experts, "seconds_per_row", lambda: 1e-3)
+    monkeypatch.setattr(train, "time", SimpleNamespace(perf_counter=lambda: 0))
+    metrics = hq.train(study, tmp_path / "model", minutes=0.4, **SMALL).metrics
+    assert 18 <= metrics["seconds"] <= 24
+    assert metrics["pixels"] == pytest.approx(2000, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, True),
+        ({"minutes": 5, "scale": 0.5, "mpp": None}, True),
+        ({"backbone": "dinov2", "weights": "own.safetensors"}, True),
+        ({"minutes": 120}, False),
+        ({"preset": "paper"}, False),
+        ({"backbone": "resnet50"}, False),
+        ({"weights": "random"}, False),
+        *(({name: 64}, False) for name in ("epochs", "crop", "batch_size", "learning_rate")),
+    ],
+)
+def test_options_that_speak_of_a_network_imply_one(options, expected):
+    assert experts_suit(**{"preset": "default", "weights": None} | options) is expected
+
+
+def test_the_default_on_a_cpu_is_the_experts_and_says_so(study, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        fitting_experts, "build_encoder", lambda *_: build_encoder("test_vit", "random")
+    )
+    assert "the model is the experts" in repr(hq.train(study, tmp_path / "model", device="cpu"))
+    assert "dinov2" in card(tmp_path / "model")["architecture"]["backbone"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"epochs": 3}, "--epochs is for networks"),
+        ({"preset": "paper"}, "--preset paper is for networks"),
+        ({"backbone": "mixer_s32_224"}, "tiles of any size"),
+    ],
+)
+def test_what_the_experts_cannot_use_is_refused(study, tmp_path, options, message):
+    with pytest.raises(hq.InputError, match=message):
+        hq.train(study, tmp_path / "model", **SMALL | options)
+
+
+def test_a_stored_model_of_format_version_2_still_works(tmp_path):
+    image, labels = scene(50, 200)
+    picture = save(tmp_path / "a.png", image)
+    hq.predict(FIXTURE, picture, tmp_path / "out", image_mpp=1)
+    assert np.mean(fused_masks(tmp_path / "out")["a"] == VALUES[labels]) > 0.9
+
+    other = shutil.copytree(FIXTURE, tmp_path / "model") / "model.json"
+    other.write_text(other.read_text().replace("test_vit", "test_resnet"))
+    with pytest.raises(hq.InputError, match="do not fit"):
+        hq.predict(other.parent, picture, tmp_path / "other", image_mpp=1)
