@@ -104,7 +104,9 @@ def test_a_pixels_features_are_those_of_its_own_place():
     recipe = type(EXPERTS)(**vars(EXPERTS) | {"augmentation": "none"})
     encoder, exact = build_encoder("test_resnet", "random"), Hardware.find("cpu", float32=True)
     crops = Crops([(image, labels)], np.array([0]), recipe, 0)
-    found = expert_training.Describer(encoder, crops, exact, 0).batch(100).features[0].float()
+    describer = expert_training.Describer(encoder, crops, 100, exact, 0)
+    describer.batch(4)
+    found = describer.pixels.features[0].float()
     with torch.no_grad():
         patches = torch.cat(encoder(torch.from_numpy(image[None])), dim=1)
     expected = torch.nn.functional.interpolate(patches, 256, mode="bilinear")[0, :, 40, 201]

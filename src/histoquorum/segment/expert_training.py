@@ -1,6 +1,7 @@
 """Training the experts segmenter: sample pixels, describe them, and fit the experts."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,15 +35,6 @@ class Pixels:
     examples: NDArray[np.int64]  # that each came from
     widths: list[int]  # of the blocks of features
 
-    @classmethod
-    def join(cls, parts: list["Pixels"]) -> "Pixels":
-        return cls(
-            torch.cat([part.features for part in parts]),
-            np.concatenate([part.labels for part in parts]),
-            np.concatenate([part.examples for part in parts]),
-            parts[0].widths,
-        )
-
 
 def draw_pixels(
     target: NDArray[np.uint8], share: float, rng: np.random.Generator
@@ -65,27 +57,46 @@ def _labelled(target: NDArray[np.uint8]) -> NDArray[np.bool_]:
 
 
 class Describer:
-    """Goes through the crops a batch at a time, and describes some pixels of each."""
+    """Goes through the crops a batch at a time, and describes up to `room` pixels in all."""
 
-    def __init__(self, encoder: Segmenter, crops: Crops, hardware: Hardware, seed: int) -> None:
+    def __init__(
+        self, encoder: Segmenter, crops: Crops, room: int, hardware: Hardware, seed: int
+    ) -> None:
         self.encoder, self.crops, self.hardware = encoder.to(hardware.device), crops, hardware
-        self.rng, self.done = np.random.default_rng([seed, 3]), 0
+        self.rng, self.room = np.random.default_rng([seed, 3]), room
+        self.crops_done, self.rows = 0, 0
+        self._widths = [block.shape[1] for block in self._encode([crops[0][0]])]
+        self._features = torch.empty(room, sum(self._widths), dtype=torch.bfloat16)
+        self._labels, self._examples = np.empty((2, room), np.int64)
 
-    def batch(self, count: int) -> Pixels:
-        """About `count` pixels of the next crops."""
-        numbers = range(self.done, self.done + BATCH)
-        self.done += BATCH
+    @property
+    def pixels(self) -> Pixels:
+        filled = slice(self.rows)
+        return Pixels(
+            self._features[filled], self._labels[filled], self._examples[filled], self._widths
+        )
+
+    def batch(self, crops_left: int) -> None:
+        """Describe the next crops, giving them their part of the room that is left."""
+        numbers = range(self.crops_done, self.crops_done + BATCH)
+        self.crops_done += BATCH
         images, targets = zip(*(self.crops[number] for number in numbers), strict=True)
-        share = count / max(count, sum(int(_labelled(target).sum()) for target in targets))
+        labelled = sum(int(_labelled(target).sum()) for target in targets)
+        if not labelled:
+            return
+        share = min(1, (self.room - self.rows) * BATCH / crops_left / labelled)
+        described = torch.cat(self._encode(images), dim=1)
+        for number, target, patches in zip(numbers, targets, described, strict=True):
+            drawn = draw_pixels(target, share, self.rng)
+            places, labels = (each[: self.room - self.rows] for each in drawn)
+            own = slice(self.rows, self.rows + len(places))
+            self._features[own] = _features_at(patches, places, target.shape[-1])
+            self._labels[own], self._examples[own] = labels, self.crops.example_of(number)
+            self.rows = own.stop
+
+    def _encode(self, images: Sequence[NDArray[np.uint8]]) -> list[Tensor]:
         with torch.no_grad(), self.hardware.autocast():
-            blocks = self.encoder(torch.from_numpy(np.stack(images)).to(self.hardware.device))
-        widths, parts = [block.shape[1] for block in blocks], []
-        for number, target, patches in zip(numbers, targets, torch.cat(blocks, 1), strict=True):
-            places, labels = draw_pixels(target, share, self.rng)
-            features = _features_at(patches, places, target.shape[-1]).bfloat16().cpu()
-            example = np.full(len(places), self.crops.example_of(number))
-            parts.append(Pixels(features, labels, example, widths))
-        return Pixels.join(parts)
+            return self.encoder(torch.from_numpy(np.stack(images)).to(self.hardware.device))
 
 
 def _features_at(patches: Tensor, places: NDArray[np.int64], side: int) -> Tensor:

@@ -65,15 +65,14 @@ def describe_pixels(
         wanted = min(wanted, max(_FEWEST_ROWS, int(_FITTING_SHARE * job.seconds / cost)))
         deadline = began + job.seconds - wanted * cost
     spare = _VALIDATION_COST * validation_size(job.validation) if job.validation else 0
-    describer, parts = Describer(encoder, job.training, hardware, job.seed), []
+    describer = Describer(encoder, job.training, wanted, hardware, job.seed)
     for left in _crops_left(describer, crops, deadline, spare):
-        parts.append(describer.batch(max(1, wanted * BATCH // left)))
-        wanted -= len(parts[-1].labels)
+        describer.batch(left)
         if progress:
-            progress("Training", describer.done, describer.done + left - BATCH)
-    while not any(len(part.labels) for part in parts):  # labels so sparse that no crop had one
-        parts = [describer.batch(wanted)]
-    return Pixels.join(parts), describer.done
+            progress("Training", describer.crops_done, describer.crops_done + left - BATCH)
+    while not describer.rows:  # labels so sparse that no crop had one
+        describer.batch(BATCH)
+    return describer.pixels, describer.crops_done
 
 
 def _crops_left(
@@ -81,12 +80,12 @@ def _crops_left(
 ) -> Iterator[int]:
     """Before each batch, the crops still to come, leaving time for `spare` more."""
     started = time.perf_counter()
-    while describer.done < crops:
-        left = max(crops - describer.done, BATCH)
-        if deadline and describer.done:
+    while (done := describer.crops_done) < crops:
+        left = max(crops - done, BATCH)
+        if deadline and done:
             now = time.perf_counter()
-            affordable = (deadline - now) * describer.done / (now - started) - spare
-            left = min(left, max(int(affordable), _FEWEST_CROPS - describer.done))
+            affordable = (deadline - now) * done / (now - started) - spare
+            left = min(left, max(int(affordable), _FEWEST_CROPS - done))
             if left < BATCH:
                 return
         yield left
