@@ -15,7 +15,9 @@ def list_pictures(source: Path) -> dict[str, Path]:
     if source.is_file():
         return {source.stem: source}
     folder = next(iter(image_folders(source)), source)
-    if not (paths := list_images(folder)):
+    found = list_images(folder)
+    parts = {part for path in found for part in companions(path)}
+    if not (paths := [path for path in found if path not in parts]):
         raise InputError(
             f"{folder} holds no slides, and no PNG, JPEG, TIFF, BMP, GIF or WebP pictures."
         )

@@ -54,15 +54,23 @@ def enlarged_blocks(
     ys, xs = _positions(source[0], shape[0]), _positions(source[1], shape[1])
     across = _reach(xs, columns)
     xs = (xs[across.start : across.stop] - columns.start).astype(np.float32)
-    top, written, carried = 0, 0, None
-    for band in bands:
-        rows = band if carried is None else np.concatenate([carried, band], axis=1)
-        last = top + rows.shape[1] - 1
-        down = range(written, int(np.searchsorted(ys, last, side="right")))
+    written = 0
+    for top, rows in _with_seams(bands):
+        down = range(written, int(np.searchsorted(ys, top + rows.shape[1] - 1, side="right")))
         if down and across:
             inside = (ys[down.start : down.stop] - top).astype(np.float32)
             yield Block(down, across, np.ascontiguousarray(rows), inside, xs)
-        top, written, carried = last, down.stop, band[:, -1:].copy()
+        written = down.stop
+
+
+def _with_seams(bands: Iterable[NDArray[np.float32]]) -> Iterator[tuple[int, NDArray[np.float32]]]:
+    """Each band with its top, and between two bands the pair of rows where they meet."""
+    top, above = 0, None
+    for band in bands:
+        if above is not None:
+            yield top - 1, np.stack([above, band[:, 0]], axis=1)
+        yield top, band
+        top, above = top + band.shape[1], band[:, -1].copy()
 
 
 def enlarge_bands(

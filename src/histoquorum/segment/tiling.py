@@ -113,15 +113,18 @@ class TiledPredictor:
                 area[-1] += window
             done = next_top - top  # no later tile reaches these rows
             band = np.zeros((self.n_classes, done, len(columns)), np.float32)
-            for start, stop in _spans(row, wide):
-                start, stop = max(start, columns.start), min(stop, columns.stop)
+            for x, following in pairwise([*row, columns.stop]):
+                start, stop = max(x, columns.start), min(x + wide, following)
+                if start >= stop:
+                    continue
                 area = sums[:, :done, start - origin : stop - origin]
                 found = (area[:-1] / area[-1]).softmax(dim=0).cpu().numpy()
                 band[:, :, start - columns.start : stop - columns.start] = found
             yield band
             reached = top + tall if row else reached
             if reached > top:
-                sums[:, : tall - done] = sums[:, done:].clone()
+                for plane in sums:
+                    plane[: tall - done] = plane[done:].clone()
                 sums[:, tall - done :] = 0
 
     def _side(self, length: int) -> int:
@@ -157,15 +160,6 @@ def _read_ahead(
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
-
-
-def _spans(starts: list[int], length: int) -> list[tuple[int, int]]:
-    """The stretches that tiles at these ascending starts cover."""
-    spans: list[tuple[int, int]] = []
-    for start in starts:
-        joins = spans and start <= spans[-1][1]
-        spans.append((spans.pop()[0] if joins else start, start + length))
-    return spans
 
 
 def _bell(size: int) -> torch.Tensor:

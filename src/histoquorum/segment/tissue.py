@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -12,8 +13,9 @@ Pixels = NDArray[np.uint8]
 _CELL_MICRONS = 8  # about a nucleus
 _MOST_CELLS = 2**25  # a whole 75 × 25 mm slide has fewer
 _GAP_MICRONS = 200  # lumens and fat cells up to this width belong to the tissue
-_MARGIN_MICRONS = 16
+_SPECK_MICRONS = 80
 _FAINTEST = 6  # levels below the glass, in any channel
+_DEEPEST_SHADOW = 30
 _SAMPLE = 2**20
 
 
@@ -35,10 +37,14 @@ class Tissue:
 
         Otsu's threshold would split pale tissue from dark tissue, and drop it.
         """
-        bare = cv2.inRange(overview, _glass_colour(overview) - _FAINTEST + 1, np.full(3, 255))
-        cells = (bare == 0).view(np.uint8)
-        closed = cv2.morphologyEx(cells, cv2.MORPH_CLOSE, _disc(_GAP_MICRONS / 2 / mpp))
-        return cls(np.asarray(cv2.dilate(closed, _disc(_MARGIN_MICRONS / mpp)), np.uint8))
+        disc = _disc(_GAP_MICRONS / 2 / mpp)
+        rim = len(disc)  # or the gap between tissue and the slide's edge would be closed too
+        found = cv2.dilate(np.pad(_stained(overview), rim), np.ones((3, 3), np.uint8))
+        # Specks stay, but gaps between them do not, or a dusty slide would be all tissue.
+        _, parts, stats, _ = cv2.connectedComponentsWithStats(found)
+        large = stats[:, cv2.CC_STAT_AREA] > (_SPECK_MICRONS / mpp) ** 2
+        closed = cv2.morphologyEx(found & large[parts], cv2.MORPH_CLOSE, disc)
+        return cls(np.asarray(found | closed, np.uint8)[rim:-rim, rim:-rim])
 
     def touches(self, rows: range, columns: range, shape: tuple[int, int]) -> bool:
         """Whether a box has any, on the slide scaled to `shape`."""
@@ -57,11 +63,25 @@ class Tissue:
         return (self.cells[ys[0] : ys[-1] + 1].take(xs, axis=1) == 0).take(ys - ys[0], axis=0)
 
 
+def _stained(overview: Pixels) -> Pixels:
+    """1 where darker than the glass, unless as a shadow is: faintly, smoothly and without hue."""
+    glass = _glass_colour(overview).tolist()
+    losses = [level - np.minimum(overview[..., i], level) for i, level in enumerate(glass)]
+    most, least = reduce(np.maximum, losses), reduce(np.minimum, losses)
+    shadow = (most <= _DEEPEST_SHADOW) & (most - least <= 3) & (_roughness(most) < _FAINTEST)
+    return ((most >= _FAINTEST) & ~shadow).view(np.uint8)
+
+
+def _roughness(pixels: Pixels) -> Pixels:
+    """The range of values around each pixel."""
+    return np.asarray(cv2.morphologyEx(pixels, cv2.MORPH_GRADIENT, np.ones((3, 3))), np.uint8)
+
+
 def _glass_colour(overview: Pixels) -> NDArray[np.int64]:
     """The colour of what is bright, flat and unstained; white if the slide has little of that."""
     step = math.ceil(math.sqrt(overview.size / 3 / _SAMPLE))
     sample = np.ascontiguousarray(overview[::step, ::step])
-    flat = cv2.morphologyEx(sample, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).max(axis=2) <= 4
+    flat = _roughness(sample).max(axis=2) <= 4
     red, green, blue = sample.astype(np.int16).transpose(2, 0, 1)
     darkest = sample.min(axis=2)
     # Pure white is often what the scanner left out. Eosin and haematoxylin both absorb green.

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from histoquorum.consensus.runs import Runs, cell_centres, find_runs
 from histoquorum.consensus.table import ABSTAIN
 from histoquorum.io.classes import MAX_VALUE, ClassSet
+from histoquorum.io.geojson import write_geojson
 from histoquorum.io.images import open_image
 from histoquorum.io.pyramids import read_mask_bands
 from histoquorum.workflows.predict_scale import Source
@@ -19,8 +20,6 @@ def write_polygons(
     path: Path, mask: Path, source: Source, working: tuple[int, int], classes: ClassSet
 ) -> None:
     """A picture's follow its pixels. A slide's follow the network's, if those are coarser."""
-    from histoquorum.io.geojson import write_geojson
-
     shape = min(working, source.shape) if source.slide else source.shape
     starts, values, offset = [], [], 0
     for band in _slide_bands(mask, shape) if source.slide else _picture_bands(mask):
