@@ -23,6 +23,7 @@ Pixels = NDArray[np.uint8]
 
 _BATCH_PIXELS = {"cpu": 2**18, "cuda": 2**23}
 _STRIPE_VALUES = 3 * 2**23  # logits in a row of tiles, past which an image is cut into stripes
+_BAND_ROWS = 128
 _BATCHES_AHEAD = 3
 
 
@@ -112,15 +113,9 @@ class TiledPredictor:
                 area[:-1].addcmul_(next(logits), window)
                 area[-1] += window
             done = next_top - top  # no later tile reaches these rows
-            band = np.zeros((self.n_classes, done, len(columns)), np.float32)
-            for x, following in pairwise([*row, columns.stop]):
-                start, stop = max(x, columns.start), min(x + wide, following)
-                if start >= stop:
-                    continue
-                area = sums[:, :done, start - origin : stop - origin]
-                found = (area[:-1] / area[-1]).softmax(dim=0).cpu().numpy()
-                band[:, :, start - columns.start : stop - columns.start] = found
-            yield band
+            for first in range(0, done, _BAND_ROWS):
+                final = sums[:, first : min(first + _BAND_ROWS, done), columns.start - origin :]
+                yield _band(final, [x - columns.start for x in row], wide, len(columns))
             reached = top + tall if row else reached
             if reached > top:
                 for plane in sums:
@@ -160,6 +155,15 @@ def _read_ahead(
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+def _band(sums: torch.Tensor, lefts: list[int], tile: int, width: int) -> NDArray[np.float32]:
+    """Probabilities under the tiles at `lefts`, and zeros between them."""
+    band = np.zeros((len(sums) - 1, sums.shape[1], width), np.float32)
+    for left, following in pairwise([*lefts, width]):
+        across = slice(max(left, 0), max(min(left + tile, following), 0))
+        band[:, :, across] = (sums[:-1, :, across] / sums[-1, :, across]).softmax(0).cpu().numpy()
+    return band
 
 
 def _bell(size: int) -> torch.Tensor:
