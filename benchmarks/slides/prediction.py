@@ -33,7 +33,7 @@ def monai(model, slide, out, *, reduced):
     segmenter = restore_network(card.architecture, card.normalisation, weights).eval()
     reader = WSIReader("openslide")
     source = reader.read(str(slide))
-    pixels = torch.from_numpy(reader.get_data(source, level=LEVEL)[0]).permute(1, 2, 0)
+    pixels = torch.tensor(reader.get_data(source, level=LEVEL)[0]).permute(1, 2, 0)
     image = ((pixels - segmenter.mean) / segmenter.deviation).permute(2, 0, 1)[None]
     # A fixed threshold, since Otsu's, the default, would drop this slide's benign tissue.
     tissue = ForegroundMask(threshold=230)(reader.get_data(source, level=THUMBNAIL_LEVEL)[0])[0]

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from histoquorum.workflows.classify_fit import fit_classifier as fit_classifier
     from histoquorum.workflows.classify_predict import classify_images as classify_images
     from histoquorum.workflows.classify_validate import validate_classifier as validate_classifier
+    from histoquorum.workflows.cluster import cluster as cluster
     from histoquorum.workflows.compare import compare as compare
     from histoquorum.workflows.demo import demo as demo
     from histoquorum.workflows.evaluate import evaluate as evaluate
@@ -63,6 +64,7 @@ _EXPORTS = {
     "predict": "workflows.predict",
     "evaluate": "workflows.evaluate",
     "compare": "workflows.compare",
+    "cluster": "workflows.cluster",
     "GPExpertsClassifier": "experts.classifier",
     "read_labels": "io.labelled_images",
     "Recipe": "workflows.classify_data",

@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
+import histoquorum as hq
 from histoquorum.cli.classify import app
 from histoquorum.errors import BadFilesError, InputError
 from histoquorum.io.classifier_file import load_classifier
@@ -135,6 +136,17 @@ def test_a_copy_of_a_test_file_is_not_trained_on(tiles):
     train, test = split(dataset, folds, folds[0])
     assert (test.tolist(), train.tolist()) == ([0], list(range(2, 37)))
     assert len(dataset.training_set(np.arange(37), Recipe()).X) == 36
+
+
+def test_results_display_in_a_notebook(tiles, tmp_path):
+    (tiles / "mucus").rename(tiles / "<b>")
+    fitted = hq.fit_classifier(tiles, tmp_path / "m.hqc")
+    assert "&lt;b&gt; (12)" in fitted._repr_html_()
+    validated = hq.validate_classifier(tiles, tmp_path / "v", folds=2, baselines=[], max_experts=0)
+    assert "Accuracy 100.0% over 2 folds" in validated._repr_html_()
+    classified = hq.classify_images(tmp_path / "m.hqc", tiles, tmp_path / "p")
+    assert "Pictures classified: 36" in classified._repr_html_()
+    assert repr(classified).endswith(f"Report: {tmp_path / 'p' / 'report.html'}")
 
 
 def test_unusable_files_stop_the_run_or_are_listed(tiles, tmp_path):

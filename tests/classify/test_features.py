@@ -5,7 +5,7 @@ import sys
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from histoquorum.errors import InputError
 from histoquorum.features.classic import Picture, colour_histogram, paper_features
@@ -96,6 +96,16 @@ def test_cache_follows_content_not_names(tmp_path, tiles):
     Image.new("RGB", (9, 9), (1, 2, 3)).save(path)
     assert (means(path), len(calls)) == ([1, 2, 3], 2)
     assert (means(path, "other"), len(calls)) == ([1, 2, 3], 3)
+
+
+def test_a_picture_is_read_upright(tmp_path, tile):
+    upright, turned = Image.fromarray(tile("tumour", 0)[:32]), Image.Exif()
+    turned[ExifTags.Base.Orientation] = 6
+    upright.save(tmp_path / "a.png")
+    upright.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "b.png", exif=turned)
+    pixels = {"": Extractor("pixels", lambda picture: [picture.rgb])}
+    first, second = extract(sorted(tmp_path.glob("*.png")), pixels).features[""]
+    assert np.array_equal(second[0][0], first[0][0])
 
 
 def test_damaged_cache_names_the_remedy(tmp_path, tiles):

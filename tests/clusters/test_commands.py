@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from studies import noisy_masks, photo, run, save, snapshot, write_study
+from studies import arc, disc, noisy_masks, photo, run, save, snapshot, write_study
 
 import histoquorum as hq
+from histoquorum.workflows import parallel
 from histoquorum.workflows.classify_features import extract, make_extractor
 from histoquorum.workflows.cluster import cluster
 
@@ -59,11 +60,31 @@ def test_audit_and_its_findings(scheduler, study):
 def test_fuse_also_with_a_worker_killed(scheduler, kill_worker, study, stage):
     killed = []
     hq.fuse(study, "local")
-    with cluster(scheduler):
-        hq.fuse(study, "shared", progress=killing_in(stage, kill_worker, killed))
+    hq.fuse(study, "shared", scheduler=scheduler, progress=killing_in(stage, kill_worker, killed))
     assert len(killed) == (stage is not None)
     assert results("shared") == results("local")
     assert len(list(Path("shared/masks").iterdir())) == 24
+
+
+def test_every_step_is_safe_to_run_twice(monkeypatch):
+    """As when a worker dies after its task has written its files."""
+    study = write_study(Path("study"), {"a": {"x": arc(4), "y": disc(4), "z": disc(9, 70)}})
+    hq.fuse(study, "once", unclosed="repair")
+    once = parallel.map_items
+
+    def twice(function, items, **options):
+        return once(lambda item: [function(item), function(item)][1], items, **options)
+
+    monkeypatch.setattr(parallel, "map_items", twice)
+    assert "repaired" in list(hq.fuse(study, "twice", unclosed="repair").maps.status)
+    assert results("twice") == results("once")
+
+
+def test_the_study_commands_take_a_scheduler(scheduler, study):
+    for command in (["audit"], ["fuse"], ["evaluate", "study/masks/a"]):
+        done = run(*command, study, "--out", command[0], "--scheduler", scheduler)
+        assert (done.returncode, done.stderr) == (0, "")
+        assert "is empty" in run(*command, study, "--out", "other", "--scheduler", "").stderr
 
 
 @pytest.mark.parametrize("stage", [None, "Features"])

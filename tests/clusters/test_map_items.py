@@ -129,8 +129,9 @@ def test_an_unreachable_scheduler(monkeypatch):
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         for wrong in (address, "tcp://127.0.0.1:port", "nonsense://"):
-            with pytest.raises(InputError, match="No Dask scheduler answers"), cluster(wrong):
+            with pytest.raises(InputError, match="No Dask scheduler") as failed, cluster(wrong):
                 pass
+            assert failed.traceback[-1].locals["client"].status == "closed"
     with pytest.raises(InputError, match="is empty"), cluster(""):
         pass
 

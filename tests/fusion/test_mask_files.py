@@ -2,6 +2,7 @@ import io
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -158,13 +159,13 @@ BAD_FILES = {
     "truncated": (png_bytes(ON)[:150], "cannot be read"),
     "corrupt": (corrupt_png(), "cannot be read"),
     "absurd": (absurd_png(), "the limit"),
-    "jpeg": (png_bytes(ON * 255, "JPEG"), "JPEG"),
+    "jpeg": (png_bytes(ON * 3, "JPEG"), "JPEG"),
     "photo": (png_bytes(photo(ON.shape)), "photograph"),
     "grey-photo": (png_bytes(photo(ON.shape)[..., 0] // 4), "photograph"),
-    "smoothed": (png_bytes(np.array(Image.fromarray(disc(255, size=300)).reduce(2))), "smoothed"),
+    "blurred": (png_bytes(cv2.GaussianBlur(ON * 255, (0, 0), 8)), "smoothed"),
     "fractions": (png_bytes(ON * np.float32(0.3), "TIFF"), "whole numbers"),
     "pages": (png_bytes(ON, "TIFF", save_all=True, append_images=[Image.fromarray(ON)]), "2 pages"),
-    "alpha-only": (png_bytes(np.dstack([0 * ON] * 3 + [255 * ON])), "transparency"),
+    "black-or-clear": (png_bytes(np.dstack([255 * np.triu(ON)] * 3 + [255 * ON])), "transparent"),
     "cropped": (png_bytes(ON[:99]), "150×99"),
 }
 

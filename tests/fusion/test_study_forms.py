@@ -7,7 +7,7 @@ import pytest
 from studies import findings_of, fused_masks, noisy_masks, photo, save, write_study
 
 import histoquorum as hq
-from histoquorum.io.classes import load_classes
+from histoquorum.io.classes_table import load_classes
 from histoquorum.io.pairing import pair_files
 
 RATERS = ["anna", "ben", "cleo"]

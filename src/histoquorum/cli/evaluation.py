@@ -35,6 +35,7 @@ def evaluate(
     repair: reading.Repair = False,
     resize_masks: reading.ResizeMasks = False,
     skip_bad: common.SkipBad = False,
+    decisions: reading.Decisions = None,
     group: common.Group = None,
     group_pattern: common.GroupPattern = None,
     prefer: reading.Prefer = None,
@@ -42,6 +43,7 @@ def evaluate(
     min_pattern_share: reading.MinPatternShare = MIN_PATTERN_SHARE,
     seed: common.Seed = 0,
     workers: common.Workers = None,
+    scheduler: common.Scheduler = None,
 ) -> None:
     """Score predicted masks against each consensus and rater."""
     run("evaluate", locals())

@@ -51,6 +51,7 @@ def audit(
     group: common.Group = None,
     group_pattern: common.GroupPattern = None,
     workers: common.Workers = None,
+    scheduler: common.Scheduler = None,
 ) -> None:
     """Find faulty annotations and measure agreement."""
     run("audit", locals())
@@ -81,11 +82,13 @@ def fuse(
     disagreement: Annotated[
         bool, Option("--disagreement", help="Also write maps of where raters differ.")
     ] = False,
+    geojson: common.Geojson = False,
     tissue_size: TissueSize = None,
     group: common.Group = None,
     group_pattern: common.GroupPattern = None,
     seed: common.Seed = 0,
     workers: common.Workers = None,
+    scheduler: common.Scheduler = None,
 ) -> None:
     """Audit a study and make one mask for each image."""
     run("fuse", locals())

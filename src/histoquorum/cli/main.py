@@ -1,5 +1,6 @@
 """The `histoquorum` command. Commands import their workflow when run, which keeps help fast."""
 
+import errno
 import io
 import sys
 from typing import Annotated
@@ -43,12 +44,26 @@ def _root(
     pass
 
 
+def _explain(error: OSError) -> str:
+    cause = error.strerror or str(error)
+    place = f": {error.filename}" if error.filename else ""
+    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        remedy = " Check its permissions, close any program that uses it, or give another --out."
+    elif error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None):  # NumPy gives no number
+        remedy = " If the disk is full, free some space or give another --out, and run this again."
+    else:
+        remedy = ""
+    return f"{cause}{place}.{remedy}"
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # names may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="histoquorum")
-    except (InputError, OSError) as error:
+    except InputError as error:
         sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {_explain(error)}")
     except MemoryError:
         sys.exit("Error: out of memory. Try fewer --workers.")

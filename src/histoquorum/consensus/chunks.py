@@ -6,9 +6,11 @@ from typing import TypeVar
 
 import numba
 
+from histoquorum.compiling import compiler
+
 R = TypeVar("R")
 
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+kernel = compiler()
 
 # A chunk's tallies stay in the processor's cache; with a power of two they would collide there.
 ROWS_PER_CHUNK = 127 * 64

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from histoquorum.consensus.contours import Outline, fill_outline, find_outlines
+from histoquorum.consensus.contours import Outline, find_outlines
 from histoquorum.consensus.encoding import Encoded, Ignore, Masks, encode
+from histoquorum.consensus.repair import repaired
+from histoquorum.consensus.run_masks import RunMask
 from histoquorum.errors import InputError
 
 
@@ -37,11 +39,12 @@ def repair_contours(
     """Copies of the masks with each unclosed contour closed by a straight line and filled."""
     copies = [np.array(mask) for mask in masks]
     encoded = encode([copies], ignore)
-    for outline in _unclosed(encoded, background):
-        before = encoded.runs[0].paint(encoded.tables[0].votes[outline.rater])
-        after = before.copy()
-        fill_outline(after, outline)
-        copies[outline.rater][after != before] = encoded.classes[outline.label]
+    outlines = _unclosed(encoded, background)
+    for rater in {outline.rater for outline in outlines}:
+        before = RunMask.of_rows(encoded.runs[0], encoded.tables[0].votes[rater])
+        after = repaired(before, [outline for outline in outlines if outline.rater == rater])
+        old, new = (mask.band(0, before.shape[0]) for mask in (before, after))
+        copies[rater][new != old] = encoded.classes[new[new != old]]
     return copies
 
 

@@ -18,7 +18,6 @@ from histoquorum.consensus.strokes import (
     Stroke,
     cell_size,
     class_bitmaps,
-    convex_hull,
     find_strokes,
     grow,
     thin_parts,
@@ -44,19 +43,6 @@ def find_outlines(table: VoteTable, runs: Runs, background: int | None = None) -
     scene = _Scene(table, runs, background)
     outlines = (scene.judge(*candidate) for candidate in scene.candidates)
     return [outline for outline in outlines if outline]
-
-
-def fill_outline(labels: NDArray[np.uint8], outline: Outline) -> None:
-    """Close a stroke with a straight line and fill it, in a map of class indices, in place."""
-    top, left, bottom, right = outline.box
-    window, cell = labels[top:bottom, left:right], cell_size(labels.shape)
-    near = grow(outline.line, 1).repeat(cell, axis=0).repeat(cell, axis=1)
-    line = near[: window.shape[0], : window.shape[1]] & (window == outline.label)
-    hollow = convex_hull(line) & (window == outline.inside)
-    for y, x in outline.seeds:
-        if hollow[y - top, x - left] == 1:
-            cv2.floodFill(hollow, None, (x - left, y - top), (2,), flags=4)
-    window[hollow == 2] = outline.label
 
 
 class _Scene:

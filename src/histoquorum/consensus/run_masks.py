@@ -1,7 +1,7 @@
 """Masks held as runs of equal pixels: their size follows their borders, not their area."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -64,6 +64,10 @@ class RunMask:
         flat = np.empty(stop - start, self.dtype)
         fill_runs(edges, np.arange(first, last + 1, dtype=np.int32), self.values, flat)
         return flat.reshape(bottom - top, self.shape[1])
+
+    def bands(self, rows: int) -> Iterator[NDArray[Any]]:
+        height = self.shape[0]
+        return (self.band(top, min(top + rows, height)) for top in range(0, height, rows))
 
     def resized(self, shape: Sequence[int]) -> "RunMask":
         """Nearest-neighbour scaling, by the centres of the new pixels."""

@@ -62,7 +62,7 @@ def class_bitmaps(runs: Runs, labels: Labels, classes: list[int]) -> list[Bitmap
     plane_of = np.full(ABSTAIN + 1, -1, np.int64)
     plane_of[classes] = np.arange(len(classes))
     grid = [math.ceil(side / cell) for side in runs.shape]
-    pixels = np.zeros((len(classes), *grid), np.uint16)
+    pixels = np.zeros((len(classes), *grid), np.int32)
     _count_in_cells(runs.edges, runs.rows, plane_of[labels], runs.shape[1], cell, pixels)
     return list((pixels > cell // 3).view(np.uint8))
 
@@ -138,7 +138,7 @@ def _count_in_cells(
     planes: NDArray[np.int64],
     width: int,
     cell: int,
-    pixels: NDArray[np.uint16],
+    pixels: NDArray[np.int32],
 ) -> None:
     start = 0
     for run in range(len(rows)):

@@ -9,8 +9,9 @@ from typing import Any
 
 import cv2
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from histoquorum.compiling import compiler
 
 Floats = NDArray[np.float32]
 
@@ -28,7 +29,7 @@ _STEPS = np.sqrt(np.diff((_SIGMA * 2 ** (np.arange(_LAYERS + 3) / _LAYERS)) ** 2
 
 # Unsigned indices spare Numba's test for negative ones, which stops loops from vectorising.
 _u = np.uint64
-_compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+_compiled = compiler(fastmath=True)
 
 
 def sift(grey: NDArray[np.uint8]) -> tuple[Floats, NDArray[np.uint8]]:

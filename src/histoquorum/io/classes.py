@@ -4,12 +4,8 @@ import colorsys
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
-from PIL import ImageColor
-
-from histoquorum.errors import InputError
-from histoquorum.io.tables import read_table, write_table
+from histoquorum.io.pairing import name_key
 
 Colour = tuple[int, int, int]
 MAX_VALUE = 2**16 - 1
@@ -20,7 +16,7 @@ UNCLASSIFIED_NAME = "unclassified"  # polygons that have no class
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _SAFE_COLOURS = ["#56b4e9", "#e69f00", "#009e73", "#f0e442", "#0072b2", "#d55e00", "#cc79a7"]
-_COLUMNS = ["value", "name", "colour", "role", "pattern"]
+_PATTERN = re.compile(r"(?:(?:gleason|pattern|grade|gp|g)[ _-]*){1,2}([345])")
 
 
 @dataclass(frozen=True)
@@ -34,10 +30,20 @@ class MaskClass:
 
 
 @dataclass(frozen=True)
+class Alias:
+    """Another way in which files say a mask value. Names are folded by `name_key`."""
+
+    saved: int | Colour | str  # a name in annotation files; for one rater, a value or colour too
+    value: int
+    rater: str = ""  # the only one whose files it applies to
+
+
+@dataclass(frozen=True)
 class ClassSet:
     classes: tuple[MaskClass, ...]  # in ascending order of value; positions are class indices
     ignore: tuple[int, ...] = ()
     by_colour: dict[Colour, int] = field(default_factory=dict)  # mask colours the user declared
+    aliases: tuple[Alias, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -68,6 +74,16 @@ class ClassSet:
     def palette(self) -> dict[int, Colour]:
         return {self.abstain_value: IGNORED_COLOUR} | {c.value: c.colour for c in self.classes}
 
+    def value_named(self, name: str) -> int | None:
+        """The mask value of a class name in an annotation file."""
+        key = name_key(name)
+        written = _PATTERN.fullmatch(key)
+        values = [each.value for each in self.aliases if each.saved == key and not each.rater]
+        values += [each.value for each in self.classes if name_key(each.name) == key]
+        values += [c.value for c in self.classes if written and c.pattern == int(written[1])]
+        values += [each.value for each in self.classes if each.background and key == UNDRAWN_NAME]
+        return next(iter(values), None)
+
     def spoken(self, index: int) -> str:
         """A class's name as it reads in a sentence."""
         name = self.classes[index].name
@@ -75,11 +91,17 @@ class ClassSet:
 
     def ignoring(self, values: Iterable[int]) -> "ClassSet":
         ignore = tuple(dict.fromkeys([*self.ignore, *values]))
-        classes = []
+        classes, aliases = [], list(self.aliases)
         for each in self.classes:
             if left := [value for value in (each.value, *each.merged) if value not in ignore]:
                 classes.append(replace(each, value=left[0], merged=tuple(left[1:])))
-        return ClassSet(tuple(sorted(classes, key=lambda c: c.value)), ignore, self.by_colour)
+            elif all(alias.value != each.value for alias in aliases):  # its name is ignored too
+                names = [name_key(each.name)] * (not each.name.isdigit()) + [
+                    UNDRAWN_NAME
+                ] * each.background
+                aliases += [Alias(name, each.value) for name in names]
+        classes.sort(key=lambda each: each.value)
+        return ClassSet(tuple(classes), ignore, self.by_colour, tuple(aliases))
 
 
 GLEASON = ClassSet(
@@ -98,88 +120,7 @@ def hex_colour(colour: Colour) -> str:
 
 def default_colour(index: int) -> Colour:
     if index < len(_SAFE_COLOURS):
-        return _parse_colour(_SAFE_COLOURS[index])
-    red, green, blue = colorsys.hsv_to_rgb(index * 0.618 % 1, 0.65, 0.55 + 0.2 * (index % 3))
-    return round(red * 255), round(green * 255), round(blue * 255)
-
-
-def load_classes(source: str | Path) -> ClassSet:
-    """The built-in `gleason` classes, or those of a table. Rows that share a name are merged."""
-    if isinstance(source, str) and source.casefold() == "gleason":
-        return GLEASON
-    table = read_table(Path(source), required=["value", "name"])
-    classes: dict[str, MaskClass] = {}
-    ignore: list[int] = []
-    by_colour: dict[Colour, int] = {}
-    seen: set[int] = set()
-    for line, row in zip(table.lines, table.rows, strict=True):
-        try:
-            value, colour, role, pattern = _parse_row(row)
-            if value in seen:
-                raise ValueError(f"the value {value} is listed twice")
-            if colour and by_colour.setdefault(colour, value) != value:
-                owner = classes.get(row["name"].casefold())
-                if not owner or by_colour[colour] not in (owner.value, *owner.merged):
-                    raise ValueError(f"the colour {hex_colour(colour)} belongs to another class")
-        except ValueError as error:
-            raise InputError(f"{table.path}, row {line}: {error}.") from None
-        seen.add(value)
-        if role == "ignore":
-            ignore.append(value)
-            continue
-        key = row["name"].casefold()
-        new = MaskClass(value, row["name"], colour or default_colour(len(classes)))
-        known = classes.get(key, new)
-        classes[key] = replace(
-            known,
-            merged=known.merged if known is new else (*known.merged, value),
-            background=known.background or role == "background",
-            pattern=known.pattern or pattern,
-        )
-    if not classes:
-        raise InputError(f"{table.path} lists no class. Add a row for each mask value.")
-    if sum(each.background for each in classes.values()) > 1:
-        raise InputError(f"{table.path} has two background classes. Give them one name to merge.")
-    return ClassSet(tuple(classes.values()), (), by_colour).ignoring(ignore)
-
-
-def write_classes(path: Path, classes: ClassSet) -> None:
-    """Write a table that `load_classes` reads back."""
-    # A colour in the table also identifies its class in colour masks, so none may appear twice.
-    owners = {each.colour: each.value for each in classes.classes} | classes.by_colour
-    colour_of = {value: hex_colour(colour) for colour, value in owners.items()}
-    rows = [
-        (value, each.name, "background" if each.background else "", each.pattern)
-        for each in classes.classes
-        for value in (each.value, *each.merged)
-    ] + [(value, "ignored", "ignore", None) for value in classes.ignore]
-    cells = ((value, name, colour_of.get(value), *rest) for value, name, *rest in rows)
-    write_table(path, _COLUMNS, (dict(zip(_COLUMNS, row, strict=True)) for row in cells))
-
-
-def _parse_row(row: dict[str, str]) -> tuple[int, Colour | None, str, int | None]:
-    role = row.get("role", "").casefold()
-    if role not in ("", "background", "ignore"):
-        raise ValueError(f"the role is {row['role']!r}; use background, ignore or nothing")
-    if not row["name"] and role != "ignore":
-        raise ValueError("the name is empty")
-    value = _whole_number(row["value"], "value", 0, MAX_VALUE)
-    pattern = _whole_number(row["pattern"], "pattern", 3, 5) if row.get("pattern") else None
-    colour = row.get("colour") or row.get("color")
-    return value, _parse_colour(colour) if colour else None, role, pattern
-
-
-def _whole_number(cell: str, column: str, low: int, high: int) -> int:
-    # 3.0 is a spreadsheet's 3, but 3.000 may be three thousand.
-    match = re.fullmatch(r"\+?([0-9]{1,9})([.,]00?)?", cell)
-    if not match or not low <= int(match[1]) <= high:
-        raise ValueError(f"the {column} is {cell!r}; use a whole number from {low} to {high}")
-    return int(match[1])
-
-
-def _parse_colour(cell: str) -> Colour:
-    try:
-        red, green, blue = ImageColor.getrgb(cell)[:3]
-    except ValueError:
-        raise ValueError(f"the colour is {cell!r}; write it as #e69f00 or rgb(230,159,0)") from None
-    return red, green, blue
+        red, green, blue = bytes.fromhex(_SAFE_COLOURS[index][1:])
+        return red, green, blue
+    r, g, b = colorsys.hsv_to_rgb(index * 0.618 % 1, 0.65, 0.55 + 0.2 * (index % 3))
+    return round(r * 255), round(g * 255), round(b * 255)

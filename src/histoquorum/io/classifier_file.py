@@ -1,14 +1,14 @@
 """The classifier's file: a ZIP of model.json and NumPy arrays, with no pickle."""
 
 import json
-import os
+import math
 import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from histoquorum._version import __version__
 from histoquorum.errors import InputError
@@ -20,7 +20,7 @@ FORMAT = "histoquorum-classifier"
 FORMAT_VERSION = 1
 MAX_BYTES = 16 * 2**30
 _HEADER = "model.json"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, IndexError, TypeError, ValueError)
+_MAX_PACKING = 100  # we store members as they are; a user's archiver may have packed them
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def refuse_overwrite(path: Path) -> None:
         try:
             with zipfile.ZipFile(path) as archive:
                 _header(archive, path)
-        except _DAMAGE:
+        except Exception:
             raise InputError(
                 f"{path} exists and is not a classifier of this version of histoquorum. "
                 "Move it away, or give another --out."
@@ -72,17 +72,11 @@ def save_classifier(path: Path, model: ImageClassifier) -> None:
         "training_folder": model.training_folder,
         "training_images": model.training_images,
     }
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with zipfile.ZipFile(draft, "w") as archive:
-            archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, array, allow_pickle=False)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
 
 
 def load_classifier(path: str | Path) -> ImageClassifier:
@@ -92,11 +86,9 @@ def load_classifier(path: str | Path) -> ImageClassifier:
         raise InputError(f"{path} is not a file. Give the model that `classify fit` wrote.")
     try:
         with zipfile.ZipFile(path) as archive:
-            header, arrays = _header(archive, path), {}
-            for name in archive.namelist():
-                if name.endswith(".npy"):
-                    with archive.open(name) as member:
-                        arrays[name[:-4]] = np.lib.format.read_array(member, allow_pickle=False)
+            header = _header(archive, path)
+            members = (each for each in archive.infolist() if each.filename.endswith(".npy"))
+            arrays = {each.filename[:-4]: _array(archive, each) for each in members}
         labels, features, fingerprints, images = (
             [str(item) for item in header[key]]
             for key in ("labels", "features", "fingerprints", "training_images")
@@ -105,19 +97,38 @@ def load_classifier(path: str | Path) -> ImageClassifier:
         if len(labels) != len(classifier.classes_) or not (features and images):
             raise ValueError("its labels or features do not match its classifier")
         space = FeatureSpace(features, arrays["codebook"], arrays["block_scales"])
+        if not (np.isfinite(space.codebook).all() and (space.scales > 0).all()):
+            raise ValueError("its scales or visual words are not numbers")
+        if len(classifier.ensemble_.points) % len(images):
+            raise ValueError("its training pictures do not match its classifier")
         folder, settings = str(header["training_folder"]), dict(header["settings"])
         return ImageClassifier(labels, space, fingerprints, classifier, folder, images, settings)
-    except InputError:
+    except (InputError, MemoryError, PermissionError):
         raise
-    except _DAMAGE as error:
+    except Exception as error:  # the ZIP, JSON and array readers each raise many kinds
         raise InputError(
-            f"{path} is damaged or is not a histoquorum classifier ({error}). "
+            f"{path} is damaged or is not a histoquorum classifier ({str(error)[:200]}). "
             "Copy it again, or make one with `classify fit`."
         ) from None
 
 
+def _array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
+    with archive.open(member) as file:
+        # NumPy allocates what the header declares before it reads.
+        np.lib.format.read_magic(file)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+        declared = file.tell() + math.prod(shape) * dtype.itemsize
+        if declared != member.file_size and not dtype.hasobject:  # those are refused below
+            raise ValueError(f"{member.filename} is not of the size that it declares")
+        file.seek(0)
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
 def _header(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
-    if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+    unpacked = sum(member.file_size for member in archive.infolist())
+    if unpacked > _MAX_PACKING * path.stat().st_size:
+        raise ValueError("it unpacks to far more than a classifier could")
+    if unpacked > MAX_BYTES:
         raise InputError(f"{path} unpacks to more than {MAX_BYTES // 2**30} GB, the limit.")
     header = json.loads(archive.read(_HEADER))
     if header["format"] != FORMAT:

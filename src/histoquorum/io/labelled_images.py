@@ -1,6 +1,5 @@
 """Pictures with labels, from class folders or from a table."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,12 +10,15 @@ from numpy.typing import NDArray
 
 from histoquorum.errors import InputError
 from histoquorum.io import label_columns as columns
-from histoquorum.io.image_finder import ImageFinder, other_formats
-from histoquorum.io.images import list_images
+from histoquorum.io.cells import flag, is_missing, usual_spellings
+from histoquorum.io.groups import Grouping, usual_column
+from histoquorum.io.image_finder import ImageFinder
+from histoquorum.io.images import IMAGE_SUFFIXES, list_images
 from histoquorum.io.tables import TABLE_SUFFIXES, column_key
 
 MAX_LABELS = 200
 MAX_IMAGES = 500_000
+_OTHER_FORMATS = frozenset([".vsi", ".czi", ".dcm", ".jp2", ".jfif", ".heic", ".avif", ".ppm"])
 _SPLIT_FOLDERS = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
 
 
@@ -69,13 +71,11 @@ def read_labels(
     patients or slides, or is "none"; `group_pattern` takes groups from the pictures' names.
     """
     path = Path(data)
-    ungrouped = group is not None and group.casefold() == "none"
-    if group and group_pattern:
-        raise InputError("Give either --group or --group-pattern, not both.")
+    grouping = Grouping(group, group_pattern)
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.is_dir():
-        if images or image_column or labels or (group and not ungrouped):
+        if images or image_column or labels or grouping.named_column:
             raise InputError(
                 f"{path} is a folder, and --images, --image-column, --labels and --group are for "
                 "tables. To group class folders by file name, use --group-pattern."
@@ -85,8 +85,7 @@ def read_labels(
         root = Path(images) if images else path.parent
         if not root.is_dir():
             raise InputError(f"{root} is not a folder. Give --images the folder of the pictures.")
-        wanted = None if ungrouped else group
-        found = _read_table(path, root, image_column, labels, wanted, not (group or group_pattern))
+        found = _read_table(path, root, image_column, labels, grouping)
     else:
         raise InputError(f"{path} is neither a folder of class folders nor a CSV or xlsx table.")
     for count, limit, what in (
@@ -95,7 +94,20 @@ def read_labels(
     ):
         if count > limit:
             raise InputError(f"{path} has {count:,} {what}; the limit is {limit:,}.")
-    return _group_by_name(found, group_pattern) if group_pattern else found
+    if not group_pattern:
+        return found
+    groups = grouping.from_names([example.name for example in found.examples])
+    examples = [example._replace(group=groups[example.name]) for example in found.examples]
+    return replace(found, examples=examples, grouped_by=f"the pattern {group_pattern}")
+
+
+def other_formats(folder: Path) -> list[str]:
+    """A problem for each picture in or below `folder` that `list_images` passes over."""
+    return [wrong_format(path) for path in list_images(folder, _OTHER_FORMATS - IMAGE_SUFFIXES)]
+
+
+def wrong_format(path: Path) -> str:
+    return f"{path} is in a format that cannot be classified. Export it as PNG, JPEG or TIFF tiles."
 
 
 def _read_folders(root: Path) -> LabelledImages:
@@ -122,34 +134,27 @@ def _read_table(
     root: Path,
     image_column: str | None,
     asked: Sequence[str] | None,
-    group: str | None,
-    find_group: bool,
+    grouping: Grouping,
 ) -> LabelledImages:
     table, image_key = columns.open_table(path, image_column)
-    usual_group = columns.group_column(table)
-    grouped_by = (
-        columns.named_column(table, group) if group else usual_group if find_group else None
-    )
-    taken = [image_key, *(column_key(name) for name in (grouped_by, usual_group) if name)]
+    grouped_by = grouping.column(table, skip=asked or ())
+    taken = [column_key(name) for name in (image_key, grouped_by, usual_column(table)) if name]
     headers, flagged = columns.label_columns(table, asked, taken)
-    if not group and grouped_by in headers:  # a column named group may hold the classes
-        grouped_by = None
     named = [*([] if flagged else headers), *([grouped_by] if grouped_by else [])]
     spellings = {
-        header: columns.usual_spellings(row[column_key(header)] for row in table.rows)
-        for header in named
+        header: usual_spellings(row[column_key(header)] for row in table.rows) for header in named
     }
     finder = ImageFinder(root)
 
     def name_in(row: dict[str, str], header: str) -> str:
         cell = row[column_key(header)]
-        if columns.is_missing(cell):
+        if is_missing(cell):
             raise InputError(f"{header} is {repr(cell) if cell else 'empty'}; it needs a name.")
         return spellings[header][cell]
 
     def has(row: dict[str, str], header: str) -> bool:
         cell = row[column_key(header)]
-        if (value := columns.flag(cell)) is None:
+        if (value := flag(cell)) is None:
             raise InputError(
                 f"{header} is {repr(cell) if cell else 'empty'}; it must be 0 or 1. "
                 "If that column is not a label, name the ones that are with --labels."
@@ -161,7 +166,9 @@ def _read_table(
             raise InputError("no picture is named.")
         own = [h for h in headers if has(row, h)] if flagged else [name_in(row, headers[0])]
         member_of = name_in(row, grouped_by) if grouped_by else None
-        return Example(row[image_key], finder.find(row[image_key]), frozenset(own), member_of)
+        if not (file := finder.find(row[image_key])):
+            raise InputError(f"there is no picture {row[image_key]} in {root}.")
+        return Example(row[image_key], file, frozenset(own), member_of)
 
     problems, by_file = [], dict[Path, list[tuple[int, Example]]]()
     for line, row in zip(table.lines, table.rows, strict=True):
@@ -198,19 +205,3 @@ def _read_table(
         examples = [e._replace(labels=e.labels or frozenset(labels[:1])) for e in examples]
     exclusive = all(len(example.labels) == 1 for example in examples)
     return LabelledImages(path, root, examples, labels, exclusive, grouped_by, problems, notes)
-
-
-def _group_by_name(found: LabelledImages, pattern: str) -> LabelledImages:
-    try:
-        regex = re.compile(pattern)
-    except re.error as error:
-        raise InputError(
-            f"--group-pattern {pattern!r} is not a regular expression: {error}."
-        ) from None
-    examples = []
-    for example in found.examples:
-        match = regex.search(example.name)
-        if not (group := match and match.group(min(regex.groups, 1))):
-            raise InputError(f"--group-pattern {pattern!r} finds no group in {example.name}.")
-        examples.append(example._replace(group=group.casefold()))
-    return replace(found, examples=examples, grouped_by=f"the pattern {pattern}")

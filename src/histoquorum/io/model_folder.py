@@ -9,12 +9,12 @@ from typing import Any
 from histoquorum._version import __version__
 from histoquorum.choices import Network
 from histoquorum.errors import InputError
-from histoquorum.io.classes import ClassSet, MaskClass
+from histoquorum.io.classes import Alias, ClassSet, MaskClass
 from histoquorum.io.output import file_digest, write_json
 from histoquorum.segment.recipe import Architecture, Scaling
 
 FORMAT = "histoquorum-segmenter"
-FORMAT_VERSION = 2  # added the experts, `scaling.microns` and `calibrated`
+FORMAT_VERSION = 2  # added the experts, `scaling.microns`, `classes.aliases` and `calibrated`
 _CARD, _WEIGHTS = "model.json", "model.safetensors"
 
 
@@ -63,7 +63,14 @@ def read_model(folder: Path) -> tuple[ModelCard, bytes]:
             raise ValueError(f"its format is {content['format']}")
         version, digest = int(content["format_version"]), content["sha256"]
         card = _parse(content) if version <= FORMAT_VERSION else None
-    except (ValueError, KeyError, TypeError) as error:
+    except (
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise InputError(f"{path} is damaged or is no segmenter ({error!r}).") from None
     if card is None:
         raise InputError(f"{path} has format version {version}. Upgrade histoquorum to read it.")
@@ -89,9 +96,13 @@ def _parse(content: dict[str, Any]) -> ModelCard:
     if len(listed) != shape["n_classes"]:
         raise ValueError("the classes do not match the network")
     by_colour = {(red, green, blue): value for red, green, blue, value in classes["by_colour"]}
+    aliases = tuple(
+        Alias(**each | {"saved": tuple(each["saved"])} if isinstance(each["saved"], list) else each)
+        for each in classes.get("aliases", [])
+    )
     return ModelCard(
         Architecture(**shape | {"network": Network(shape["network"])}),
-        ClassSet(listed, tuple(classes["ignore"]), by_colour),
+        ClassSet(listed, tuple(classes["ignore"]), by_colour, aliases),
         Scaling(**content["scaling"]),
         int(content["tile"]),
         {key: list(map(float, content["normalisation"][key])) for key in ("mean", "deviation")},

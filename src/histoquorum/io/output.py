@@ -1,4 +1,4 @@
-"""Output folders: never over the inputs, and never half written without saying so."""
+"""Output folders and files: never over the inputs, and never half written without saying so."""
 
 import hashlib
 import json
@@ -9,16 +9,19 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
 from histoquorum._version import __version__
 from histoquorum.errors import InputError
+from histoquorum.io.swapping import swap_files
 
 FORMAT_VERSION = 1
 _RECORD = "run.json"
 _WORK = ".histoquorum-partial"
 _LOCK = ".histoquorum-lock"
+_MAX_RECORD_BYTES = 2**30
 
 
 @dataclass
@@ -86,38 +89,62 @@ def output_folder(
     refuse_overlap(out, inputs)
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give --out a folder.")
-    created = not out.exists()
-    out.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(out / _LOCK)
+    with _locked(out / _LOCK, out):
+        home = out / _WORK / command
+        try:
+            earlier = _earlier_record(out, {command, *supersedes})
+            if not resumable:
+                shutil.rmtree(home, ignore_errors=True)  # left by a killed run
+            home.mkdir(parents=True, exist_ok=True)
+            # A new name, because a killed run's workers may still be writing to the old one.
+            work = home if resumable else home / uuid4().hex[:8]
+            stage = Stage(work / "files", work / "scratch")
+            stage.earlier = earlier if earlier.get("complete") is True else {}
+            stage.path.mkdir(parents=True, exist_ok=True)
+            stage.scratch.mkdir(exist_ok=True)
+            yield stage
+            _publish(stage, out, command, earlier.get("outputs", set()))
+            resumable = False
+        finally:
+            if not resumable or not any(path.is_file() for path in home.rglob("*")):
+                shutil.rmtree(home, ignore_errors=True)
+            with suppress(OSError):
+                home.parent.rmdir()
+
+
+@contextmanager
+def output_file(out: Path) -> Iterator[Path]:
+    """A draft to write, which replaces `out` only if the block succeeds."""
+    draft = out.with_name(f".{out.name}{_WORK}")
+    with _locked(out.with_name(f".{out.name}{_LOCK}"), out):
+        try:
+            yield draft
+            draft.replace(out)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _locked(path: Path, out: Path) -> Iterator[None]:
+    """Hold the lock at `path`. The system frees it when a process is killed."""
+    created = not path.parent.exists()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path)
     try:
         lock.acquire(timeout=0)
     except Timeout:
         raise InputError(
             f"Another run is writing to {out}. Wait for it, or give another --out."
         ) from None
-    work = out / _WORK / command
     try:
-        earlier = _earlier_record(out, {command, *supersedes})
-        if not resumable:
-            shutil.rmtree(work, ignore_errors=True)  # left by a killed run
-        stage = Stage(work / "files", work / "scratch")
-        stage.earlier = earlier if earlier.get("complete") else {}
-        stage.path.mkdir(parents=True, exist_ok=True)
-        stage.scratch.mkdir(exist_ok=True)
-        yield stage
-        _publish(stage, out, command, earlier.get("outputs", set()))
-        resumable = False
+        yield
     finally:
-        if not resumable or not any(path.is_file() for path in work.rglob("*")):
-            shutil.rmtree(work, ignore_errors=True)
         with suppress(OSError):
-            work.parent.rmdir()
-        with suppress(OSError):
-            (out / _LOCK).unlink()
+            path.unlink()
         lock.release()
         if created:
             with suppress(OSError):
-                out.rmdir()  # succeeds only if nothing was published
+                path.parent.rmdir()  # succeeds only if nothing was published
 
 
 def _earlier_record(out: Path, commands: set[str]) -> dict[str, Any]:
@@ -125,48 +152,53 @@ def _earlier_record(out: Path, commands: set[str]) -> dict[str, Any]:
     if not path.exists():
         return {}
     try:
+        if path.stat().st_size > _MAX_RECORD_BYTES:
+            raise ValueError
         record = json.loads(path.read_bytes())
         version, command = int(record["format_version"]), str(record["command"])
-        names = {name for name in record["outputs"] if _stays_inside(out, name)}
-    except (ValueError, KeyError, TypeError):
+        inside = (name for name in record["outputs"] if _stays_inside(out, name))
+        names = {name for name in inside if (out / name).is_file()} - {_RECORD}
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError, OSError):
         raise InputError(
             f"{path} is damaged or is not histoquorum's. Move it away, or give another --out."
         ) from None
     if version > FORMAT_VERSION:
         raise InputError(f"{out} was written by a newer histoquorum. Give another --out.")
     if command not in commands:
-        raise InputError(f"{out} holds the results of `{command}`. Give another --out.")
+        raise InputError(f"{out} holds the results of `{command[:40]}`. Give another --out.")
     return record | {"outputs": names}
 
 
 def _stays_inside(out: Path, name: str) -> bool:
-    return (out / name).resolve().is_relative_to(out.resolve())
+    plain = not Path(name).is_absolute() and ".." not in Path(name).parts
+    return plain and (out / name).resolve().is_relative_to(out.resolve())
 
 
 def _publish(stage: Stage, out: Path, command: str, earlier: set[str]) -> None:
     files = (path for path in stage.path.rglob("*") if path.is_file())
     names = {path.relative_to(stage.path).as_posix() for path in files}
-    if foreign := sorted(name for name in names - earlier if (out / name).exists()):
+    taken = {name for name in names - earlier if (out / name).exists()}
+    taken |= {name for name in names if (out / name).is_dir() or not _stays_inside(out, name)}
+    if taken:
         raise InputError(
-            f"{out / foreign[0]} exists and was not written by histoquorum. "
+            f"{out / min(taken)} exists and was not written by histoquorum. "
             "Move it away, or give another --out."
         )
 
-    def write_record(outputs: set[str], *, complete: bool) -> None:
+    def record(outputs: set[str], *, complete: bool) -> Path:
         header = {"format_version": FORMAT_VERSION, "package_version": __version__}
         state = {"command": command, "complete": complete}
-        draft = stage.scratch / _RECORD
+        draft = stage.scratch / f"{complete}-{_RECORD}"
         write_json(draft, header | state | stage.record | {"outputs": sorted(outputs)})
-        draft.replace(out / _RECORD)
+        return draft
 
-    # If we are killed while moving files, the record says so and still owns all of them.
-    write_record(names | earlier, complete=False)
-    for name in earlier - names - stage.kept:
-        (out / name).unlink(missing_ok=True)
-        for parent in Path(name).parents[:-1]:
-            with suppress(OSError):
-                (out / parent).rmdir()
-    for name in names:
-        (out / name).parent.mkdir(parents=True, exist_ok=True)
-        (stage.path / name).replace(out / name)
-    write_record(names | stage.kept, complete=True)
+    # Everything is written before anything moves, so that a full disk changes nothing.
+    unfinished = record(names | earlier, complete=False)
+    finished = record(names | stage.kept, complete=True)
+    swap_files(
+        out,
+        old=earlier - (stage.kept - names),
+        new={name: stage.path / name for name in names},
+        record=(_RECORD, unfinished, finished),
+        aside=stage.scratch / "replaced",
+    )

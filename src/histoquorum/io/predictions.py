@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from histoquorum.errors import InputError
-from histoquorum.io.images import list_images
 from histoquorum.io.pairing import pair_files
 from histoquorum.io.study import Study
-from histoquorum.io.study_folders import mask_files
+from histoquorum.io.study_folders import list_masks
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ def read_predictions(path: Path) -> Predictions:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     folder = path / "masks" if (path / "masks").is_dir() else path
-    masks = [path] if path.is_file() else mask_files(list_images(folder))
+    masks = [path] if path.is_file() else list_masks(folder)
     if not masks:
         raise InputError(f"{path} holds no masks.")
     # Pointing at the masks themselves must not lose the record of what was trained on.

@@ -13,6 +13,7 @@ import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
 
+from histoquorum.consensus.run_masks import RunMask
 from histoquorum.io.classes import Colour
 
 _BAND_ROWS = 64
@@ -45,21 +46,20 @@ def write_png(
 
 
 def write_planes(
-    path: Path, planes: Iterable[NDArray[np.float32]], shape: Sequence[int], values: Sequence[int]
+    path: Path, planes: Iterable[RunMask], shape: Sequence[int], values: Sequence[int]
 ) -> None:
-    """Write a float32 TIFF with one page for each class value, holding one page at a time."""
+    """Write a float32 TIFF with one page for each class value, holding one strip at a time."""
     import tifffile
 
     strips = (
-        isal_zlib.compress(plane[top : top + _BAND_ROWS].data, 1)
-        for plane in planes
-        for top in range(0, len(plane), _BAND_ROWS)
+        isal_zlib.compress(band.data, 1) for plane in planes for band in plane.bands(_BAND_ROWS)
     )
     tifffile.imwrite(
         path,
         strips,
         shape=(len(values), *shape),
         dtype=np.float32,
+        bigtiff=4 * len(values) * shape[0] * shape[1] > 2**31,
         photometric="minisblack",
         compression="zlib",
         rowsperstrip=_BAND_ROWS,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from histoquorum.errors import InputError
+from histoquorum.io.groups import Grouping
 from histoquorum.io.study import Study
 from histoquorum.io.study_folders import read_folder_study
 from histoquorum.io.study_table import read_table_study
@@ -30,33 +31,23 @@ def read_study(
         raise InputError(f"The study {path} does not exist.")
     if folder and not folder.is_dir():
         raise InputError(f"--images {folder} is not a folder.")
-    if group and group_pattern:
-        raise InputError("Give --group or --group-pattern, not both.")
-    ungrouped = group is not None and group.casefold() == "none"
+    grouping = Grouping(group, group_pattern)
     if path.is_dir():
-        if group and not ungrouped:
+        if grouping.named_column:
             raise InputError(
                 f"--group names a column, but {path} is a folder. Try --group-pattern."
             )
         study = read_folder_study(path, folder)
     elif path.suffix.lower() in TABLE_SUFFIXES:
-        study = read_table_study(path, folder, None if ungrouped else group)
+        study = read_table_study(path, folder, grouping)
     else:
         raise InputError(f"{path} is neither a folder nor a CSV or xlsx table.")
 
-    if ungrouped:
-        return replace(study, cases=[replace(case, group=None) for case in study.cases])
-    if not group_pattern and not study.gleason_layout:
+    if group_pattern:
+        groups = grouping.from_names([case.name for case in study.cases if case.masks])
+    elif study.gleason_layout and not grouping.off:
+        names = [case.name for case in study.cases if re.search(_GLEASON_GROUP, case.name)]
+        groups = Grouping(None, _GLEASON_GROUP).from_names(names)
+    else:
         return study
-    try:
-        pattern = re.compile(group_pattern or _GLEASON_GROUP)
-    except re.error as error:
-        raise InputError(f"--group-pattern {group_pattern} is not valid: {error}.") from None
-    cases = []
-    for case in study.cases:
-        match = pattern.search(case.name)
-        found = match[min(1, pattern.groups)] if match else None
-        if group_pattern and case.masks and not found:
-            raise InputError(f"--group-pattern {group_pattern} finds no group in {case.name}.")
-        cases.append(replace(case, group=found))
-    return replace(study, cases=cases)
+    return replace(study, cases=[replace(c, group=groups.get(c.name)) for c in study.cases])

@@ -12,15 +12,17 @@ from histoquorum.consensus.table import VoteTable
 _CACHE_BYTES = 256 * 2**20
 
 
-def save_table(stem: Path, table: VoteTable, runs: Runs | None = None) -> None:
+def save_table(stem: Path, table: VoteTable) -> None:
     with stem.with_suffix(".table").open("wb") as file:
         for array in (table.votes, table.counts, np.array(table.n_classes), table.raters):
             np.save(file, array)
-    if runs:
-        with stem.with_suffix(".runs").open("wb") as file:
-            edges = runs.edges.astype(np.min_scalar_type(runs.edges[-1]))
-            for array in (np.array(runs.shape), edges, runs.rows):
-                np.save(file, array)
+
+
+def save_runs(stem: Path, runs: Runs) -> None:
+    with stem.with_suffix(".runs").open("wb") as file:
+        edges = runs.edges.astype(np.min_scalar_type(runs.edges[-1]))
+        for array in (np.array(runs.shape), edges, runs.rows):
+            np.save(file, array)
 
 
 def load_table(stem: Path) -> VoteTable:

@@ -79,8 +79,11 @@ class _Level:
 class Slide:
     """An open slide. Threads may share it, and take turns."""
 
-    def __init__(self, path: Path, levels: list[_Level], mpp: float | None) -> None:
-        self.path, self.mpp, self.shape = path, mpp, levels[0].shape
+    def __init__(
+        self, path: Path, levels: list[_Level], mpp: float | None, origin: tuple[int, int] = (0, 0)
+    ) -> None:
+        """`origin` is the top and left of the scanned area, from which QuPath counts."""
+        self.path, self.mpp, self.shape, self.origin = path, mpp, levels[0].shape, origin
         self._levels, self.lock = levels, Lock()
 
     def read(
@@ -180,7 +183,7 @@ def _on_white(pixels: Pixels) -> Pixels:
         return pixels
     rgb, alpha = cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), pixels[..., 3]
     if alpha.min() < 255:
-        rgb = ~cv2.multiply(~rgb, cv2.merge([alpha] * 3), scale=1 / 255)
+        rgb = 255 - cv2.multiply(255 - rgb, cv2.merge([alpha] * 3), scale=1 / 255)
     return np.asarray(rgb, np.uint8)
 
 
@@ -202,7 +205,8 @@ def _from_openslide(path: Path, stack: ExitStack) -> Slide:
         for level, (width, height) in enumerate(source.level_dimensions)
     ]
     sizes = (float(source.properties.get(f"openslide.mpp-{axis}", 0)) for axis in "xy")
-    return Slide(path, levels, believable_mpp(*sizes))
+    top, left = (int(source.properties.get(f"openslide.bounds-{axis}", 0)) for axis in "yx")
+    return Slide(path, levels, believable_mpp(*sizes), (top, left))
 
 
 def _resample(

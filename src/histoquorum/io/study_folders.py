@@ -4,11 +4,13 @@ import re
 from pathlib import Path
 
 from histoquorum.errors import InputError
-from histoquorum.io.images import IMAGE_SUFFIXES, is_litter, list_images
-from histoquorum.io.pairing import pair_files
+from histoquorum.io.annotations import ANNOTATION_SUFFIXES, looks_like_annotations
+from histoquorum.io.images import PICTURE_SUFFIXES, is_litter, list_images
+from histoquorum.io.pairing import name_key, pair_files
 from histoquorum.io.study import Case, Study
 
 SHARES_SUFFIX = ".shares.tif"  # class shares, which `fuse` writes beside its masks
+_MASK_SUFFIXES = PICTURE_SUFFIXES | ANNOTATION_SUFFIXES | {".btf", ".tf8"}
 _GLEASON_MAPS = r"maps\d+_t"
 _GLEASON_IMAGES = r"train[ _-]?imgs"
 _GLEASON_SUFFIX = re.compile(r"_classimg_nonconvex$", re.IGNORECASE)
@@ -24,9 +26,14 @@ def read_folder_study(root: Path, images: Path | None) -> Study:
     masks = {
         folder.name: files
         for folder in gleason or _subfolders(holder)
-        if folder.resolve() not in not_raters and (files := mask_files(list_images(folder)))
+        if folder.resolve() not in not_raters and (files := list_masks(folder))
     }
-    loose = [] if holder.resolve() in not_raters else mask_files(sorted(holder.iterdir()))
+    loose = [] if holder.resolve() in not_raters else _mask_files(sorted(holder.iterdir()))
+    if not masks and not loose and list_images(root, frozenset({".qpdata", ".qpproj"})):
+        raise InputError(
+            f"{root} holds QuPath's own files, which only QuPath can open. Export each image's "
+            "annotations as GeoJSON, into a folder for each rater."
+        )
     if not masks and not loose:
         raise InputError(
             f"{root} holds no masks. Expected masks/<rater>/ folders, a flat masks/ folder, "
@@ -64,14 +71,27 @@ def _subfolders(folder: Path, pattern: str = ".*") -> list[Path]:
     )
 
 
-def mask_files(paths: list[Path]) -> list[Path]:
-    return [
+def list_masks(folder: Path) -> list[Path]:
+    return _mask_files(list_images(folder, _MASK_SUFFIXES))
+
+
+def _mask_files(paths: list[Path]) -> list[Path]:
+    """Pictures and annotation files. Of a pair with one name, the picture is the mask."""
+    files = [
         path
         for path in paths
-        if path.suffix.lower() in IMAGE_SUFFIXES
+        if path.suffix.lower() in _MASK_SUFFIXES
         and not is_litter(path.name)
-        and not path.name.endswith(SHARES_SUFFIX)
+        and not path.name.endswith((SHARES_SUFFIX, ".aux.xml"))
+        and not path.is_dir()
     ]
+    pictures = [path for path in files if path.suffix.lower() not in ANNOTATION_SUFFIXES]
+    taken = {name_key(path.stem) for path in pictures}
+    others = [path for path in files if name_key(path.stem) not in taken]
+    known = [path for path in others if path.is_file() and looks_like_annotations(path)]
+    # Among annotation files, one of their kind that does not look like them is a damaged one.
+    kinds = set() if pictures else {path.suffix.lower() for path in known}
+    return sorted({*pictures, *known, *(path for path in others if path.suffix.lower() in kinds)})
 
 
 def _image_files(folder: Path, masks: dict[str, list[Path]]) -> list[Path]:

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import Image
 
 from histoquorum.consensus.runs import Runs, cell_centres, find_runs
 from histoquorum.errors import InputError
-from histoquorum.io.images import open_image, read_thumbnail
+from histoquorum.io.images import open_image, orientation, read_thumbnail
 
 FOLDER = "report-files"
 _INLINE_BYTES = 12 * 2**20
@@ -86,8 +86,7 @@ def _is_plain_jpeg(path: Path) -> bool:
     """Whether a browser shows the file with its pixels as we read them."""
     try:
         with open_image(path) as image:
-            upright = image.format == "JPEG" and image.getexif().get(ExifTags.Base.Orientation, 1)
-            return upright == 1 and image.mode in ("RGB", "L")
+            return image.format == "JPEG" and image.mode != "CMYK" and orientation(image) == 1
     except InputError:  # such as a slide, which `read_thumbnail` may still reduce
         return False
 

@@ -53,13 +53,13 @@ def enlarged_blocks(
     """
     ys, xs = _positions(source[0], shape[0]), _positions(source[1], shape[1])
     across = _reach(xs, columns)
-    xs = (xs[across.start : across.stop] - columns.start).astype(np.float32)
+    within = (xs[across.start : across.stop] - columns.start).astype(np.float32)
     written = 0
     for top, rows in _with_seams(bands):
         down = range(written, int(np.searchsorted(ys, top + rows.shape[1] - 1, side="right")))
         if down and across:
             inside = (ys[down.start : down.stop] - top).astype(np.float32)
-            yield Block(down, across, np.ascontiguousarray(rows), inside, xs)
+            yield Block(down, across, np.ascontiguousarray(rows), inside, within)
         written = down.stop
 
 

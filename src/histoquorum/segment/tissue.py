@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import cv2
 import numpy as np
@@ -39,11 +40,13 @@ class Tissue:
         """
         disc = _disc(_GAP_MICRONS / 2 / mpp)
         rim = len(disc)  # or the gap between tissue and the slide's edge would be closed too
-        found = cv2.dilate(np.pad(_stained(overview), rim), np.ones((3, 3), np.uint8))
+        found: Any = cv2.dilate(np.pad(_stained(overview), rim), np.ones((3, 3), np.uint8))
         # Specks stay, but gaps between them do not, or a dusty slide would be all tissue.
         _, parts, stats, _ = cv2.connectedComponentsWithStats(found)
         large = stats[:, cv2.CC_STAT_AREA] > (_SPECK_MICRONS / mpp) ** 2
-        closed = cv2.morphologyEx(found & large[parts], cv2.MORPH_CLOSE, disc)
+        closed = cv2.morphologyEx(
+            found & large.take(np.asarray(parts, np.int32)), cv2.MORPH_CLOSE, disc
+        )
         return cls(np.asarray(found | closed, np.uint8)[rim:-rim, rim:-rim])
 
     def touches(self, rows: range, columns: range, shape: tuple[int, int]) -> bool:

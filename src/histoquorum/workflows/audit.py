@@ -6,6 +6,7 @@ from typing import Unpack
 
 from histoquorum.io.output import output_folder, without_nan
 from histoquorum.metrics.gleason import MIN_PATTERN_SHARE
+from histoquorum.workflows.cluster import cluster
 from histoquorum.workflows.findings import Kind
 from histoquorum.workflows.parallel import Progress
 from histoquorum.workflows.reading import StudyOptions, open_study, settings_of
@@ -28,20 +29,27 @@ def audit(
     min_pattern_share: float = MIN_PATTERN_SHARE,
     tissue_size: int | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: Progress | None = None,
     **options: Unpack[StudyOptions],
 ) -> StudyResult:
     """Audit a study, and write its findings, agreement tables and a report to `out`.
 
-    The options are those of `fuse`. A mask of the wrong size is a finding here, not an error.
+    The options are those of `fuse`. A mask of the wrong size, or raters whose classes do not
+    match, are findings here and not errors.
     """
     settings = settings_of(locals())
     reading = open_study(study, **options)
-    reading = replace(reading, tolerated=reading.tolerated | {Kind.SIZE_MISMATCH})
+    reading = replace(
+        reading, tolerated=reading.tolerated | {Kind.SIZE_MISMATCH, Kind.UNMATCHED_CLASSES}
+    )
     grader = Grader(min_pattern_share)
     shown = Shown(grader, tissue_size)
     pool = reading.pool(workers, progress)
-    with output_folder(Path(out), command="audit", inputs=reading.inputs) as stage:
+    with (
+        cluster(scheduler),
+        output_folder(Path(out), command="audit", inputs=reading.inputs) as stage,
+    ):
         survey = survey_study(reading, stage.scratch, pool)
         rows = study_rows(survey, grader)
         metrics = without_nan(study_metrics(survey, rows))

@@ -14,7 +14,8 @@ from histoquorum.features.classic import Picture
 from histoquorum.features.names import PAPER, WORDS, encoder_source
 from histoquorum.features.stain import restain
 from histoquorum.io.feature_cache import Arrays, open_cache
-from histoquorum.io.images import open_image, to_rgb
+from histoquorum.io.images import IMAGE_SUFFIXES, PICTURE_SUFFIXES, open_image, to_rgb
+from histoquorum.io.labelled_images import wrong_format
 from histoquorum.io.output import file_digest
 from histoquorum.workflows.cluster import current_cluster
 from histoquorum.workflows.parallel import Progress, map_items
@@ -158,6 +159,8 @@ class _Item:
 
 
 def _identify(path: Path) -> _Item:
+    if path.suffix.lower() in IMAGE_SUFFIXES - PICTURE_SUFFIXES:  # a whole slide
+        return _Item(path, problem=wrong_format(path))
     try:
         return _Item(path, file_digest(path)[:32])
     except OSError as error:

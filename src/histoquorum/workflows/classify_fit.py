@@ -8,7 +8,7 @@ import numpy as np
 from histoquorum.features.names import encoder_source
 from histoquorum.io.classifier_file import ImageClassifier, refuse_overwrite, save_classifier
 from histoquorum.io.labelled_images import LabelledImages
-from histoquorum.io.output import refuse_overlap
+from histoquorum.io.output import output_file, refuse_overlap
 from histoquorum.workflows.classify_data import Recipe, as_labelled, load_dataset
 from histoquorum.workflows.classify_features import make_extractor
 from histoquorum.workflows.classify_results import Fitted, describe_data
@@ -30,36 +30,37 @@ def fit_classifier(
     labelled, out, recipe = as_labelled(data), Path(out), recipe or Recipe()
     refuse_overlap(out, labelled.inputs)
     refuse_overwrite(out)
-    extractors = {name: make_extractor(name) for name in recipe.names}
-    dataset = load_dataset(
-        labelled,
-        recipe,
-        extractors,
-        skip_bad=skip_bad,
-        cache=cache,
-        workers=workers,
-        scheduler=scheduler,
-        progress=progress,
-    )
-    if progress:
-        progress("Training", 0, 1)
-    train = dataset.training_set(np.arange(len(dataset)), recipe)
-    classifier = recipe.classifier(len(train.X), workers).fit(train.X, train.y, train.groups)
-    used, root = dataset.data, dataset.data.root
-    paths = (used.examples[index].path for index in train.pictures)
-    model = ImageClassifier(
-        labels=used.labels,
-        space=replace(train.space, names=[_anchored(name) for name in recipe.names]),
-        fingerprints=[extractor.fingerprint for extractor in extractors.values()],
-        classifier=classifier,
-        training_folder=str(root.resolve()),
-        training_images=[
-            (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
-            for path in paths
-        ],
-        settings=asdict(recipe) | {"grouped_by": used.grouped_by, "skipped": used.problems},
-    )
-    save_classifier(out, model)
+    with output_file(out) as draft:
+        extractors = {name: make_extractor(name) for name in recipe.names}
+        dataset = load_dataset(
+            labelled,
+            recipe,
+            extractors,
+            skip_bad=skip_bad,
+            cache=cache,
+            workers=workers,
+            scheduler=scheduler,
+            progress=progress,
+        )
+        if progress:
+            progress("Training", 0, 1)
+        train = dataset.training_set(np.arange(len(dataset)), recipe)
+        classifier = recipe.classifier(len(train.X), workers).fit(train.X, train.y, train.groups)
+        used, root = dataset.data, dataset.data.root
+        paths = (used.examples[index].path for index in train.pictures)
+        model = ImageClassifier(
+            labels=used.labels,
+            space=replace(train.space, names=[_anchored(name) for name in recipe.names]),
+            fingerprints=[extractor.fingerprint for extractor in extractors.values()],
+            classifier=classifier,
+            training_folder=str(root.resolve()),
+            training_images=[
+                (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+                for path in paths
+            ],
+            settings=asdict(recipe) | {"grouped_by": used.grouped_by, "skipped": used.problems},
+        )
+        save_classifier(draft, model)
     if progress:
         progress("Training", 1, 1)
     outcome = f"Experts: {classifier.n_experts_}. Model: {out}"

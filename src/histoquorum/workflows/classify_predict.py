@@ -1,6 +1,7 @@
 """`classify predict`: a model and pictures to labels, each with its reasons."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,11 @@ import numpy as np
 from histoquorum.errors import BadFilesError, InputError
 from histoquorum.experts.classifier import Explanation
 from histoquorum.features.names import split_features
+from histoquorum.features.space import Descriptions
 from histoquorum.io.classifier_file import ImageClassifier, load_classifier
-from histoquorum.io.image_finder import other_formats
-from histoquorum.io.images import list_images
-from histoquorum.io.labelled_images import MAX_IMAGES
+from histoquorum.io.labelled_images import MAX_IMAGES, other_formats
 from histoquorum.io.output import output_folder
+from histoquorum.io.picture_list import list_pictures
 from histoquorum.io.prediction_table import write_predictions
 from histoquorum.report.classify_predictions import write_predictions_page
 from histoquorum.workflows.classify_features import Extractor, extract, make_extractor
@@ -45,7 +46,9 @@ def classify_images(
     """
     model, images = Path(model), Path(images)
     loaded = load_classifier(model)
-    root, paths = _find(images)
+    root, paths = images if images.is_dir() else images.parent, list(list_pictures(images).values())
+    if len(paths) > MAX_IMAGES:
+        raise InputError(f"{images} has {len(paths):,} pictures; the limit is {MAX_IMAGES:,}.")
     with output_folder(Path(out), command="classify predict", inputs=[model, images]) as stage:
         extractors = _extractors(loaded, features)
         with cluster(scheduler):
@@ -58,13 +61,8 @@ def classify_images(
         paths = [paths[index] for index in extracted.kept]
         names = [path.relative_to(root).as_posix() for path in paths]
         described = {name: [own[0] for own in rows] for name, rows in extracted.features.items()}
-        vectors = replace(loaded.space, names=list(extractors)).transform(described)
-
-        classifier, known = loaded.classifier, loaded.training_images
-        classifier.set_params(n_jobs=worker_count(workers))
-        # Restained copies of one picture are neighbours, so ask for enough to find distinct ones.
-        versions = len(classifier.ensemble_.points) // len(known)
-        explanation = classifier.explain(vectors, n_similar=SIMILAR * versions)
+        explanation = _explain(model, loaded, described, workers)
+        known = loaded.training_images
         similar = [
             list(dict.fromkeys(known[index] for index in row))[:SIMILAR]
             for row in (explanation.similar % len(known)).tolist()
@@ -95,21 +93,6 @@ def classify_images(
     )
 
 
-def _find(images: Path) -> tuple[Path, list[Path]]:
-    if not images.exists():
-        raise InputError(f"{images} does not exist.")
-    if not images.is_dir():
-        return images.parent, [images]
-    paths = list_images(images)
-    if not paths:
-        raise InputError(f"{images} has no PNG, JPEG, TIFF, BMP, GIF or WebP picture.")
-    if len(paths) > MAX_IMAGES:
-        raise InputError(
-            f"{images} has {len(paths):,} pictures; the limit is {MAX_IMAGES:,} a run."
-        )
-    return images, paths
-
-
 def _extractors(model: ImageClassifier, features: str | None) -> dict[str, Extractor]:
     names = split_features(features) if features else model.space.names
     extractors = {name: make_extractor(name) for name in names}
@@ -120,6 +103,21 @@ def _extractors(model: ImageClassifier, features: str | None) -> dict[str, Extra
             "NAME=FILE, or fit the model again."
         )
     return extractors
+
+
+def _explain(
+    path: Path, model: ImageClassifier, described: Descriptions, workers: int | None
+) -> Explanation:
+    classifier = model.classifier.set_params(n_jobs=worker_count(workers))
+    # Restained copies of one picture are neighbours, so ask for enough to find distinct ones.
+    versions = len(classifier.ensemble_.points) // len(model.training_images)
+    # Parts of a model file that do not fit together show only when it is used.
+    with suppress(ValueError):
+        vectors = replace(model.space, names=list(described)).transform(described)
+        explanation = classifier.explain(vectors, n_similar=SIMILAR * versions)
+        if np.isfinite(explanation.probabilities).all():
+            return explanation
+    raise InputError(f"{path} is damaged: it gives no probabilities. Copy it again.")
 
 
 def _reasons(explanation: Explanation, similar: list[list[str]]) -> dict[str, Sequence[Any]]:

@@ -62,9 +62,14 @@ def _connect(address: str) -> Any:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # our errors say what went wrong
     if not address.strip():  # Dask would start a cluster of its own
         raise InputError("--scheduler is empty. Give an address such as tcp://127.0.0.1:8786.")
+    # Made in two steps, so that a failed one can be closed. Left to the garbage collector, it
+    # could be closed while the next one starts, and the two would wait for each other for ever.
+    client: Any = Client.__new__(Client)
     try:
-        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        client.__init__(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return client
     except (OSError, ValueError, RuntimeError, TypeError) as error:
+        client.close()
         raise InputError(
             f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`, "
             "and give --scheduler the address that it prints, such as tcp://127.0.0.1:8786."

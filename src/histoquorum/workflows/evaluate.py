@@ -11,6 +11,7 @@ from histoquorum.choices import Method
 from histoquorum.defaults import BALANCE_WEIGHT
 from histoquorum.errors import BadFilesError, InputError
 from histoquorum.io.classes import hex_colour
+from histoquorum.io.images import Frame
 from histoquorum.io.legend import build_legend
 from histoquorum.io.output import output_folder, without_nan, write_json
 from histoquorum.io.predictions import Predictions, read_predictions
@@ -19,6 +20,7 @@ from histoquorum.io.study import Case
 from histoquorum.io.tables import write_table
 from histoquorum.metrics.gleason import MIN_PATTERN_SHARE
 from histoquorum.report.pages import write_page
+from histoquorum.workflows.cluster import cluster
 from histoquorum.workflows.evaluation_scores import case_row, compare_with_raters, score_against
 from histoquorum.workflows.examine import AuditedCase
 from histoquorum.workflows.findings import Finding, Kind, count_findings, counted, write_findings
@@ -49,6 +51,7 @@ def evaluate(
     min_pattern_share: float = MIN_PATTERN_SHARE,
     seed: int = 0,
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: Progress | None = None,
     **options: Unpack[StudyOptions],
 ) -> Result:
@@ -68,7 +71,7 @@ def evaluate(
         cases = [case for case in reading.study.cases if case.name in masks]
         reading = replace(reading, study=replace(reading.study, cases=cases))
     pool = reading.pool(workers, progress)
-    with output_folder(Path(out), command="evaluate", inputs=inputs) as stage:
+    with cluster(scheduler), output_folder(Path(out), command="evaluate", inputs=inputs) as stage:
         survey = survey_study(reading, stage.scratch, pool)
         survey = replace(survey, cases=[c for c in survey.cases if c.case.name in masks])
         read, faults = _read_predictions(survey, masks, reading, stage.scratch, pool)
@@ -174,7 +177,8 @@ def _read_predictions(
         name = each.case.name
         case = Case(name, None, {_PREDICTION: masks[name]})
         model = each.case.image or each.case.masks[survey.raters[each.maps[0].rater]]
-        jobs.append(Scan(case, scratch / f"predicted-{each.stem.name}", (model, each.shape)))
+        frame = Frame((each.shape[0], each.shape[1]), origin=each.origin)
+        jobs.append(Scan(case, scratch / f"predicted-{each.stem.name}", (model, frame)))
     scans = list(
         pool.map(partial(scan_case, resize=reading.resize_masks), jobs, "Reading predictions")
     )
@@ -187,7 +191,7 @@ def _read_predictions(
             findings.append(Finding(audited.case.name, _PREDICTION, Kind.UNREADABLE, problem))
         else:
             read.append((audited, scan, legend.indices[position]))
-    problems = [finding.message for finding in findings if finding.kind is not Kind.RESIZED]
+    problems = [f.message for f in findings if f.kind in (Kind.UNREADABLE, Kind.SIZE_MISMATCH)]
     if not read or (problems and not reading.skip_bad):
         raise BadFilesError(problems) if problems else InputError("No image is left to score.")
     return read, findings

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from histoquorum.choices import Unclosed
 from histoquorum.consensus.agreement import Agreement, measure_agreement
-from histoquorum.consensus.contours import Outline, fill_outline, find_outlines
+from histoquorum.consensus.contours import Outline, find_outlines
+from histoquorum.consensus.repair import can_repair, repaired
+from histoquorum.consensus.run_masks import RunMask
 from histoquorum.consensus.runs import Runs
 from histoquorum.consensus.selection import Candidates, list_candidates
 from histoquorum.consensus.specks import speck_limit
@@ -17,7 +19,7 @@ from histoquorum.consensus.table import ABSTAIN, VoteTable, assign_classes, tabu
 from histoquorum.consensus.ties import Support, measure_support
 from histoquorum.io.classes import ClassSet
 from histoquorum.io.decisions import Verdict
-from histoquorum.io.scratch import load_runs, load_table, save_table
+from histoquorum.io.scratch import load_runs, load_table, save_runs, save_table
 from histoquorum.io.study import Case
 from histoquorum.workflows.findings import Finding, Kind, counted
 from histoquorum.workflows.scan import Scan
@@ -54,6 +56,7 @@ class AuditedCase:
     case: Case
     stem: Path
     shape: tuple[int, ...]
+    origin: tuple[int, int]  # as of a `Slide`
     judged: int  # the pixels on which some usable map votes
     maps: list[RaterMap]
     observed_agreement: float
@@ -97,18 +100,20 @@ def examine_case(
     for position in np.unique([outline.rater for outline in outlines]).tolist():
         own = [outline for outline in outlines if outline.rater == position]
         if flagged[position]:
-            statuses[position], outcome = _fate(rules.unclosed, everyone, picked[position])
-            found = _describe([outline for outline in own if outline.filled_by], rules.classes)
+            own = [outline for outline in own if outline.filled_by]
+            statuses[position], outcome = _fate(rules.unclosed, own, everyone, picked[position])
+            found = _describe(own, rules.classes)
             note(position, Kind.UNCLOSED_CONTOUR, f"{found} that others filled. {outcome}")
         else:
             found = _describe(own, rules.classes)
             doubt = "It may be an unclosed contour or a thin structure, and is kept."
             note(position, Kind.LONE_OUTLINE, f"{found} that nobody else marked. {doubt}")
-    if "repaired" in statuses:
-        table, runs = _repair(table, runs, unclosed)
-        save_table(scan.stem, table, runs)
-    else:
-        save_table(scan.stem, table)
+    stem = scan.stem
+    if "repaired" in statuses:  # under a new name, since a cluster may run this twice
+        stem = stem.with_name(f"{stem.name}-repaired")
+        table, runs = _repair(table, runs, [o for o in unclosed if statuses[o.rater] == "repaired"])
+        save_runs(stem, runs)
+    save_table(stem, table)
 
     usable = table.keep(~np.isin(statuses, UNUSABLE))
     agreement = measure_agreement(usable, len(rules.raters))
@@ -133,8 +138,9 @@ def examine_case(
 
     audited = AuditedCase(
         scan.case,
-        scan.stem,
+        stem,
         runs.shape,
+        scan.origin,
         judged,
         maps,
         agreement.observed,
@@ -147,7 +153,7 @@ def examine_case(
 
 
 def _in_classes(scan: Scan, classes_of: dict[int, list[int]], rules: Rules) -> VoteTable:
-    raw = load_table(scan.stem)
+    raw = load_table(scan.raw)
     raw = raw.keep(np.isin(raw.raters, list(classes_of)))
     codes = [np.array(scan.codes[index]) for index in classes_of]
     assign_classes(raw.votes, codes, [np.array(each) for each in classes_of.values()])
@@ -155,8 +161,10 @@ def _in_classes(scan: Scan, classes_of: dict[int, list[int]], rules: Rules) -> V
     return VoteTable(raw.votes, raw.counts, len(rules.classes.classes), raters)
 
 
-def _fate(policy: Unclosed, everyone: bool, picked: bool) -> tuple[str, str]:
+def _fate(policy: Unclosed, own: list[Outline], everyone: bool, picked: bool) -> tuple[str, str]:
     if policy is Unclosed.REPAIR:
+        if not all(map(can_repair, own)):
+            return "flagged", "It is too large to repair, so the map is kept as it is."
         return "repaired", "It was closed and filled."
     if policy is Unclosed.KEEP:
         return "flagged", "The map is kept: pass --repair or --unclosed drop to change that."
@@ -184,9 +192,9 @@ def _trace(outline: Outline) -> NDArray[np.int32]:
 
 
 def _repair(table: VoteTable, runs: Runs, outlines: list[Outline]) -> tuple[VoteTable, Runs]:
-    maps = [runs.paint(column) for column in table.votes]
-    for outline in outlines:
-        fill_outline(maps[outline.rater], outline)
+    maps = [RunMask.of_rows(runs, column) for column in table.votes]
+    for rater in {outline.rater for outline in outlines}:
+        maps[rater] = repaired(maps[rater], [each for each in outlines if each.rater == rater])
     raw, runs = tabulate(maps)
     return VoteTable(raw.codes, raw.counts, table.n_classes, table.raters), runs
 

@@ -15,6 +15,8 @@ class Kind(StrEnum):
 
     UNREADABLE = "unreadable-file"
     SIZE_MISMATCH = "size-mismatch"
+    UNMATCHED_CLASSES = "unmatched-classes"
+    ROTATED = "rotated-image"
     LIKELY_IGNORE = "likely-ignore-value"
     OUTLIER_RATER = "outlier-rater"
     DUPLICATE_RATER = "duplicate-rater"

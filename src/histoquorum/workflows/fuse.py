@@ -12,6 +12,7 @@ from histoquorum.consensus.staple import MAX_ITERATIONS
 from histoquorum.defaults import BALANCE_WEIGHT
 from histoquorum.io.output import output_folder, without_nan
 from histoquorum.metrics.gleason import MIN_PATTERN_SHARE
+from histoquorum.workflows.cluster import cluster
 from histoquorum.workflows.findings import Finding, Kind
 from histoquorum.workflows.fuse_case import FusedCase, Products, fuse_case
 from histoquorum.workflows.fusion import find_rater, plan_fusion
@@ -42,9 +43,11 @@ def fuse(
     min_pattern_share: float = MIN_PATTERN_SHARE,
     posteriors: bool = False,
     disagreement: bool = False,
+    geojson: bool = False,
     tissue_size: int | None = None,
     seed: int = 0,
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: Progress | None = None,
     **options: Unpack[StudyOptions],
 ) -> StudyResult:
@@ -54,6 +57,7 @@ def fuse(
     `tissue_size` limits the side of the report's tissue pictures; 0 leaves them out.
     `options` say how to read the study: images, classes, ignore, group, group_pattern, unclosed,
     resize_masks, skip_bad and decisions, each as the command's option of that name.
+    `scheduler` is the address of a Dask cluster for the work on each image.
     `progress(stage, done, total)` is called as the work goes on.
     """
     settings = settings_of(locals())
@@ -64,9 +68,12 @@ def fuse(
     grader = Grader(min_pattern_share)
     shown = Shown(grader, tissue_size, compared, method)
     pool = reading.pool(workers, progress)
-    with output_folder(
-        Path(out), command="fuse", inputs=reading.inputs, supersedes=["audit"]
-    ) as stage:
+    with (
+        cluster(scheduler),
+        output_folder(
+            Path(out), command="fuse", inputs=reading.inputs, supersedes=["audit"]
+        ) as stage,
+    ):
         survey = survey_study(reading, stage.scratch, pool)
         plans, balance = plan_fusion(
             survey.cases,
@@ -76,7 +83,14 @@ def fuse(
             seed=seed,
         )
         products = Products(
-            stage.path, survey.classes, method, reference, compared, posteriors, disagreement
+            stage.path,
+            survey.classes,
+            method,
+            reference,
+            compared,
+            posteriors,
+            disagreement,
+            geojson,
         )
         fused = []
         confusions = np.zeros_like(survey.agreement.confusion_with_others, np.int64)

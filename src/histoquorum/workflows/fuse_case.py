@@ -2,15 +2,21 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from histoquorum.choices import Method
-from histoquorum.consensus.vote import disagreement, vote_shares
-from histoquorum.io.classes import ClassSet
+from histoquorum.consensus.run_masks import RunMask
+from histoquorum.consensus.vote import disagreement
+from histoquorum.io.classes import ClassSet, Colour
+from histoquorum.io.geojson import write_geojson
+from histoquorum.io.images import MAX_PIXELS
+from histoquorum.io.pyramids import TILE, write_pyramid
 from histoquorum.io.rasters import write_planes, write_png
 from histoquorum.io.scratch import load_runs
+from histoquorum.io.slides import is_slide, stated_mpp
 from histoquorum.io.study_folders import SHARES_SUFFIX
 from histoquorum.workflows.fusion import CaseFusion, CasePlan, mask_values
 
@@ -26,6 +32,7 @@ class Products:
     compared: list[Method]  # all the methods to measure, those two included
     posteriors: bool
     disagreement: bool
+    geojson: bool
 
 
 @dataclass(frozen=True)
@@ -47,17 +54,29 @@ def fuse_case(plan: CasePlan, *, products: Products) -> tuple[FusedCase, NDArray
         return products.folder / folder / (plan.case.case.name + ending)
 
     def write_probabilities(path: Path, planes: NDArray[np.float32]) -> None:
-        write_planes(path, map(runs.paint, planes), runs.shape, [c.value for c in classes.classes])
+        masks = (RunMask.of_rows(runs, plane) for plane in planes)
+        write_planes(path, masks, runs.shape, [each.value for each in classes.classes])
 
-    mask = runs.paint(mask_values(labels[products.method], classes))
-    write_png(target("masks", ".png"), mask, classes.palette)
+    def write_map(folder: str, per_row: NDArray[Any], palette: dict[int, Colour] | None) -> None:
+        image, (height, width) = plan.case.case.image, runs.shape
+        slide = image if image and is_slide(image) else None
+        if slide or height * width > MAX_PIXELS:
+            path, mpp = target(folder, ".tif"), stated_mpp(slide) if slide else None
+            bands = RunMask.of_rows(runs, per_row).bands(TILE)
+            write_pyramid(path, (height, width), per_row.dtype, bands, palette, mpp)
+        else:
+            write_png(target(folder, ".png"), runs.paint(per_row), palette)
+
+    write_map("masks", mask_values(labels[products.method], classes), classes.palette)
+    if products.geojson:
+        path = target("geojson", ".geojson")
+        write_geojson(path, runs, labels[products.method], classes, origin=plan.case.origin)
     if products.method is Method.SOFT:
-        write_probabilities(target("masks", SHARES_SUFFIX), vote_shares(table))
+        write_probabilities(target("masks", SHARES_SUFFIX), fusion.shares())
     if products.posteriors:
         write_probabilities(target("posteriors", ".tif"), fusion.posteriors(products.method))
     if products.disagreement:
-        levels = np.rint(255 * disagreement(table)).astype(np.uint8)
-        write_png(target("disagreement", ".png"), runs.paint(levels))
+        write_map("disagreement", np.rint(255 * disagreement(table)).astype(np.uint8), None)
 
     areas = {method: table.area(each) for method, each in labels.items()}
     tied = int(table.counts[fusion.vote.tied].sum())

@@ -1,6 +1,7 @@
 """Per-item work on all cores or on a cluster, with progress."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -49,10 +50,15 @@ def map_items(
         prefer = "processes" if processes else "threads"
         pool = Parallel(n_jobs=n_jobs, prefer=prefer, return_as="generator", max_nbytes=None)
         results = pool(delayed(function)(item) for item in items)
-    for done, result in enumerate(results, start=1):
-        if progress:
-            progress(stage, done, len(items))
-        yield result
+    try:
+        for done, result in enumerate(results, start=1):
+            if progress:
+                progress(stage, done, len(items))
+            yield result
+    except BrokenExecutor:
+        raise InputError(
+            "A worker process was killed, most likely for lack of memory. Try fewer --workers."
+        ) from None
 
 
 @dataclass(frozen=True)

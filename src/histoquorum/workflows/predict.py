@@ -5,7 +5,7 @@ from pathlib import Path
 
 from histoquorum.defaults import OVERLAP
 from histoquorum.errors import BadFilesError, InputError
-from histoquorum.io.classes import write_classes
+from histoquorum.io.classes_table import write_classes
 from histoquorum.io.model_folder import model_digest, read_model
 from histoquorum.io.output import Stage, output_folder, refuse_overlap
 from histoquorum.io.picture_list import list_pictures
@@ -107,9 +107,6 @@ def predict(
             },
         }
     return result
-
-
-predict_pictures = predict
 
 
 def _plan(

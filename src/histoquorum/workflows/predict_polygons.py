@@ -30,7 +30,8 @@ def write_polygons(
     indices = np.full(MAX_VALUE + 1, ABSTAIN, np.int32)
     indices[list(classes.index_of)] = list(classes.index_of.values())
     runs = Runs(shape, np.concatenate([*starts, [offset]]), indices[np.concatenate(values)])
-    write_geojson(path, runs, np.arange(ABSTAIN + 1, dtype=np.uint8), classes, source.shape)
+    labels = np.arange(ABSTAIN + 1, dtype=np.uint8)
+    write_geojson(path, runs, labels, classes, source.shape, source.origin)
 
 
 def _picture_bands(mask: Path) -> Iterator[NDArray[Any]]:

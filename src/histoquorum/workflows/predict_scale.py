@@ -7,7 +7,7 @@ from pathlib import Path
 from histoquorum.errors import InputError
 from histoquorum.io.images import image_shape
 from histoquorum.io.slides import is_slide, open_slide, stated_mpp
-from histoquorum.segment.recipe import Scaling
+from histoquorum.segment.recipe import Scaling, check_mpp
 
 _MOST_ENLARGED = 4
 
@@ -20,20 +20,19 @@ class Source:
     slide: bool
     shape: tuple[int, int]
     mpp: float | None
+    origin: tuple[int, int] = (0, 0)
 
     @classmethod
     def of(cls, path: Path, image_mpp: float | None) -> "Source":
         if is_slide(path):
             with open_slide(path) as slide:
-                return cls(path, True, slide.shape, slide.mpp or image_mpp)
+                return cls(path, True, slide.shape, slide.mpp or image_mpp, slide.origin)
         return cls(path, False, image_shape(path), stated_mpp(path) or image_mpp)
 
 
 def working_scale(model: Path, own: Scaling, mpp: float | None, image_mpp: float | None) -> Scaling:
     """The model's `own` scaling, completed by the options."""
-    for option, value in {"--mpp": mpp, "--image-mpp": image_mpp}.items():
-        if value is not None and not 0.01 <= value <= 1000:
-            raise InputError(f"{option} is in microns per pixel, such as 0.5, not {value}.")
+    check_mpp(mpp, image_mpp)
     if own.microns and mpp and not math.isclose(own.microns, mpp, rel_tol=0.01):
         raise InputError(
             f"{model} was trained at {own.microns:.4g} microns per pixel, not {mpp}. Leave out "

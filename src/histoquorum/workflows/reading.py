@@ -8,9 +8,10 @@ from typing import Any, TypedDict
 
 from histoquorum.choices import Unclosed
 from histoquorum.errors import InputError
-from histoquorum.io.classes import GLEASON, MAX_VALUE, ClassSet, load_classes
+from histoquorum.io.classes import GLEASON, MAX_VALUE, ClassSet
+from histoquorum.io.classes_table import load_classes
 from histoquorum.io.decisions import Decision, read_decisions
-from histoquorum.io.images import open_image
+from histoquorum.io.images import PICTURE_SUFFIXES, open_image
 from histoquorum.io.read_study import read_study
 from histoquorum.io.study import Study
 from histoquorum.workflows.findings import Kind
@@ -54,8 +55,9 @@ class Reading:
         """Threads for a small study and processes for a large one, judged by its first mask."""
         masks = [path for case in self.study.cases for path in case.masks.values()]
         pixels = 0
-        with suppress(InputError), open_image(masks[0]) as image:
-            pixels = image.width * image.height * len(image.getbands())
+        if masks[0].suffix.lower() in PICTURE_SUFFIXES:
+            with suppress(InputError), open_image(masks[0]) as image:
+                pixels = image.width * image.height * len(image.getbands())
         work = (pixels + _PIXELS_PER_FILE) * len(masks)
         return Pool(workers, progress, processes=work > _PIXELS_FOR_PROCESSES)
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from histoquorum.choices import Method
 from histoquorum.consensus.agreement import measure_agreement
+from histoquorum.consensus.run_masks import joint_edges, on_edges
 from histoquorum.consensus.table import ABSTAIN, Labels, assign_classes
 from histoquorum.io.scratch import load_runs, load_table
 from histoquorum.metrics.confusion import confusion_matrix
@@ -32,16 +33,14 @@ class ScoredCase:
 def score_case(job: tuple[CasePlan, Scan, list[int]], *, methods: Sequence[Method]) -> ScoredCase:
     """The job gives the scan of the predicted mask, and the class of each of its inks."""
     plan, scan, classes = job
-    fusion, own = CaseFusion(plan), load_table(scan.stem)
+    fusion, own = CaseFusion(plan), load_table(scan.raw)
     table, side = fusion.table, fusion.table.n_classes + 1
     assign_classes(own.votes, [np.array(scan.codes[0])], [np.array(classes)])
 
     # Cut the image wherever a rater or the prediction changes label.
     theirs, ours = load_runs(plan.case.stem), load_runs(scan.stem)
-    edges = np.union1d(theirs.edges, ours.edges)
-    rows, own_rows = (
-        r.rows[np.searchsorted(r.edges, edges[:-1], "right") - 1] for r in (theirs, ours)
-    )
+    edges = joint_edges([theirs.edges, ours.edges])
+    rows, own_rows = (on_edges(runs.edges, runs.rows, edges) for runs in (theirs, ours))
     predicted, lengths = np.minimum(own.votes[0][own_rows], side - 1), np.diff(edges)
 
     def against(labels: Labels) -> NDArray[np.int64]:

@@ -22,7 +22,7 @@ _MIN_HABIT = 0.05  # a smaller share of a class is the ordinary blur of borders
 # The labels by which the list is filtered, beside the kinds of finding.
 _DISPUTED = f"kappa under {_LOW_KAPPA}"
 _GRADES_APART = "raters two grade groups apart, or more"
-_PROMOTED = "map chosen for a scarce class"
+_PROMOTED = "a map chosen for a scarce class"
 
 
 def strength(kappa: float) -> str:
@@ -48,13 +48,13 @@ def rater_habits(survey: Survey, rows: list[Row]) -> list[Row]:
         # Weighted by pixels, or every rater's habit would be to miss the rarest class.
         weights = np.where(shares >= _MIN_HABIT, shares * matrix, 0)
         theirs, own = map(int, np.unravel_index(weights.argmax(), weights.shape))
-        habit = f"calls {shares[theirs, own]:.0%} of the others' {spoken(theirs)} {spoken(own)}"
+        habit = f"marks {shares[theirs, own]:.0%} of the others' {spoken(theirs)} as {spoken(own)}"
         habits.append(row | {"habit": habit if weights.any() else None})
     return sorted(habits, key=lambda row: row["kappa_with_others"])
 
 
 def class_support(survey: Survey) -> Row:
-    """Per class, the images in which a usable map has more than a speck, and just one of several."""
+    """Per class, the images where a usable map has more than a speck, and where only one does."""
     drawn = np.array([(case.candidates.shares > 0).sum(axis=0) for case in survey.cases])
     several = np.array([len(case.usable_raters) > 1 for case in survey.cases])
     return {

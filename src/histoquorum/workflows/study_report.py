@@ -18,7 +18,7 @@ from histoquorum.report.case_files import FOLDER, inline_if_small
 from histoquorum.report.colours import safe_colours
 from histoquorum.report.pages import write_page
 from histoquorum.workflows.examine import UNUSABLE
-from histoquorum.workflows.findings import Finding, count_findings, counted
+from histoquorum.workflows.findings import Finding, Kind, count_findings, counted
 from histoquorum.workflows.fusion import CasePlan
 from histoquorum.workflows.fusion_tables import promotions
 from histoquorum.workflows.parallel import Pool
@@ -77,7 +77,8 @@ def summarise(survey: Survey, metrics: dict[str, Any], rows: dict[str, list[Row]
         lines += _balance_lines(metrics)
     lines.append(count_findings([Finding(**row) for row in rows["findings"]]))
     # These change what a user should do next, so they are spelled out.
-    return lines + [r["message"] for r in rows["findings"] if r["kind"] == "likely-ignore-value"]
+    urgent = (Kind.UNMATCHED_CLASSES, Kind.LIKELY_IGNORE)
+    return lines + [row["message"] for row in rows["findings"] if row["kind"] in urgent]
 
 
 def _balance_lines(metrics: dict[str, Any]) -> list[str]:

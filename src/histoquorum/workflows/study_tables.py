@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from histoquorum.errors import InputError
-from histoquorum.io.classes import ClassSet, write_classes
+from histoquorum.io.classes import ClassSet
+from histoquorum.io.classes_table import write_classes
 from histoquorum.io.decisions import Verdict, by_image
 from histoquorum.io.output import write_json
 from histoquorum.io.tables import write_table
@@ -104,7 +105,7 @@ def study_rows(
 ) -> dict[str, list[Row]]:
     findings = in_reporting_order([*survey.findings, *more])
     per_image = Counter(finding.image for finding in findings)
-    cases = [
+    cases: list[Row] = [
         {
             "image": case.case.name,
             "group": case.case.group,

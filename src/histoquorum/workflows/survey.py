@@ -12,13 +12,15 @@ from histoquorum.consensus.agreement import Agreement
 from histoquorum.errors import BadFilesError, InputError
 from histoquorum.io.classes import ClassSet
 from histoquorum.io.decisions import Decision, Verdict, by_image
-from histoquorum.io.legend import Legend, MapInks, build_legend
+from histoquorum.io.legend import Legend, build_legend
+from histoquorum.io.readings import MapInks, PaletteClashError
 from histoquorum.io.study import Study
 from histoquorum.workflows.examine import AuditedCase, Rules, examine_case
 from histoquorum.workflows.findings import Finding, Kind, counted
 from histoquorum.workflows.parallel import Pool
 from histoquorum.workflows.reading import Reading
 from histoquorum.workflows.scan import Scan, scan_case
+from histoquorum.workflows.vocabulary import unmatched_classes
 
 _OUTLIER_FRACTION = 0.6  # of the other raters' kappa with each other
 
@@ -44,7 +46,7 @@ def survey_study(reading: Reading, scratch: Path, pool: Pool) -> Survey:
     findings = [finding for scan in scans for finding in scan.findings]
     maps = [found for scan in scans for found in scan.maps]
     try:
-        legend = build_legend(maps, reading.classes, reading.ignore) if maps else None
+        legend = _build_legend(maps, reading, findings) if maps else None
     except InputError:
         _refuse_bad_files(findings, reading)  # they may well be the cause
         raise
@@ -63,6 +65,11 @@ def survey_study(reading: Reading, scratch: Path, pool: Pool) -> Survey:
         cases.append(case)
         agreement.add(own)
         findings += found
+    if reading.classes is None:
+        unmatched = unmatched_classes(legend, maps, raters, cases, agreement)
+        if unmatched and Kind.UNMATCHED_CLASSES not in reading.tolerated:
+            raise InputError("\n".join(finding.message for finding in unmatched))
+        findings += unmatched
     findings += _pairing_findings(study) + _study_findings(cases, agreement, rules)
     return Survey(
         study,
@@ -76,6 +83,16 @@ def survey_study(reading: Reading, scratch: Path, pool: Pool) -> Survey:
         maps,
         reading.decisions,
     )
+
+
+def _build_legend(maps: list[MapInks], reading: Reading, findings: list[Finding]) -> Legend:
+    try:
+        return build_legend(maps, reading.classes, reading.ignore)
+    except PaletteClashError as error:
+        if Kind.UNMATCHED_CLASSES not in reading.tolerated:
+            raise
+        findings.append(Finding("", "", Kind.UNMATCHED_CLASSES, f"{error} This goes by colour."))
+        return build_legend([each.by_colour() for each in maps], reading.classes, reading.ignore)
 
 
 def _refuse_bad_files(findings: Sequence[Finding], reading: Reading) -> None:

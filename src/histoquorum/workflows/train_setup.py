@@ -55,6 +55,11 @@ def prepare(request: Request, reading: Reading, survey: Survey, folder: Path, po
     classes = survey.classes
     if len(classes.classes) < 2:
         raise InputError("The masks have a single class, so there is nothing to learn.")
+    # Labels that lie across their tissue would be learned without a sign of trouble.
+    if turned := [each.message for each in survey.findings if each.kind is Kind.ROTATED]:
+        raise InputError(
+            turned[0] + f" The same holds for {len(turned) - 1:,} more." * bool(turned[1:])
+        )
     partition = partition_study(survey, request.split, paper=request.paper, seed=seed)
     sources = {
         part: [Source.of(c.case.image, recipe.image_mpp) for c in cases if c.case.image]

@@ -136,14 +136,17 @@ def _explain(plan: CasePlan, selector: Method, classes: ClassSet, raters: list[s
         return f"{chose}, the only usable map."
     own = maps.raters == choice.rater
     rival = int(np.where(own, -1, maps.agreement).argmax())
-    against = f"against {maps.agreement[rival]:.1%} for {raters[maps.raters[rival]]}"
+    ours, theirs = choice.agreement, maps.agreement[rival]
+    style = next((s for s in (".1%", ".2%", ".3%") if f"{ours:{s}}" != f"{theirs:{s}}"), ".1%")
+    matches = f"matches {ours:{style}} of the vote, against {theirs:{style}} for "
+    matches += raters[maps.raters[rival]]
     if not choice.promoted:
-        if maps.agreement[rival] == choice.agreement:
+        if ours == theirs:
             return (
-                f"{chose}. It and {raters[maps.raters[rival]]} both match {choice.agreement:.1%} "
-                "of the untied vote, so the rule for tied votes decided."
+                f"{chose}. That map and the one by {raters[maps.raters[rival]]} are equally close "
+                "to the vote, so the rule for ties decided; --prefer RATER overrides it."
             )
-        return f"{chose}, the closest to the vote: it matches {choice.agreement:.1%}, {against}."
+        return f"{chose}, the closest map: it {matches}."
     held = " and ".join(
         f"{classes.spoken(k)} on {maps.shares[own, k][0]:.1%} of the image" for k in choice.promoted
     )
@@ -151,5 +154,5 @@ def _explain(plan: CasePlan, selector: Method, classes: ClassSet, raters: list[s
     return (
         f"{chose} for a class that is scarce in the study: this map has {held}. "
         f"{seen} of {counted(len(maps.raters), 'rater')} drew any here. "
-        f"The map matches {choice.agreement:.1%} of the vote, {against}."
+        f"The map {matches}."
     )

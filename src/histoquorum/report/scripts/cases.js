@@ -4,6 +4,7 @@ const ABSTAIN = 255;
 const CASES_KEPT = 3; // a decoded core takes 100 MB
 const OVERVIEW_SIDE = 1024;
 const loaded = new Map();
+let decoder = Promise.resolve(); // one picture at a time, so that cases flicked past are skipped
 
 const address = (name) => study.inline[name] ?? `${study.folder}/${name}`;
 
@@ -32,7 +33,8 @@ async function readCase(index) {
   const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
 
   const step = 2 * runCount;
-  const number = (i) => bytes[i] | (bytes[step + i] << 8) | (bytes[2 * step + i] << 16) | (bytes[3 * step + i] << 24);
+  const number = (i) =>
+    bytes[i] | (bytes[step + i] << 8) | (bytes[2 * step + i] << 16) | (bytes[3 * step + i] << 24);
   data.ends = new Uint32Array(runCount);
   data.rows = new Uint32Array(runCount);
   for (let run = 0, end = 0; run < runCount; run++) {
@@ -45,10 +47,9 @@ async function readCase(index) {
   data.pictures = [];
   if (data.tissue) {
     data.layers.unshift({ kind: "tissue", name: "tissue" });
-    data.decoding = readTissue(index).then(
-      (pictures) => (data.pictures = pictures),
-      () => (data.tissue = false),
-    );
+    data.decoding = decoder = decoder
+      .then(async () => loaded.has(index) && (data.pictures = await readTissue(index)))
+      .catch(() => (data.tissue = false));
   }
   return data;
 }

@@ -38,6 +38,7 @@ function describe(layer, row) {
 class Stage {
   panels = [];
   ground = document.createElement("canvas");
+  faded = document.createElement("canvas");
   overlay = document.createElement("canvas");
 
   constructor(container) {
@@ -108,7 +109,7 @@ class Stage {
   }
 
   draw() {
-    const { data, view, ground, overlay } = this;
+    const { data, view, ground, faded, overlay } = this;
     const [width, height] = this.size.map((side) => Math.round(side * devicePixelRatio));
     const scale = this.scale * devicePixelRatio;
     const [left, top] = [width / 2 - view.x * scale, height / 2 - view.y * scale];
@@ -116,12 +117,17 @@ class Stage {
     const rows = rowsAt(data, centres(height, top), centres(width, left));
 
     const context = (canvas) => Object.assign(canvas, { width, height }).getContext("2d");
-    const [below, above] = [context(ground), context(overlay)];
+    const [below, between, above] = [ground, faded, overlay].map(context);
     const area = [left, top, data.shape[1] * scale, data.shape[0] * scale];
     const picture = data.pictures.find((each) => each.width >= area[2]) ?? data.pictures.at(-1);
     below.fillStyle = "#fff";
     below.fillRect(...area);
     if (picture) below.drawImage(picture, ...area);
+    // Under a map the stain fades towards grey, or its pink and purple would pass for classes.
+    between.drawImage(ground, 0, 0);
+    between.globalCompositeOperation = "saturation";
+    between.globalAlpha = Math.min(1, 1.7 * look.opacity);
+    between.fillRect(...area);
 
     const pixels = above.createImageData(width, height);
     const visible = this.container.getBoundingClientRect();
@@ -131,8 +137,9 @@ class Stage {
     });
     for (const { layer, canvas } of seen) {
       const target = context(canvas);
-      target.drawImage(ground, 0, 0);
-      if (!layer.values || (look.bare && data.tissue)) continue;
+      const bare = !layer.values || (look.bare && data.tissue);
+      target.drawImage(bare ? ground : faded, 0, 0);
+      if (bare) continue;
       paint(new Uint32Array(pixels.data.buffer), rows, width, layer.values, palettes(layer, data.tissue));
       above.putImageData(pixels, 0, 0);
       target.drawImage(overlay, 0, 0);
@@ -145,14 +152,20 @@ class Stage {
 }
 
 function paint(pixels, rows, width, values, [inside, border]) {
-  const differs = (i, row) => rows[i] !== row && rows[i] >= 0 && values[rows[i]] !== values[row];
+  const differs = (i, row) =>
+    i >= 0 && i < rows.length && rows[i] !== row && rows[i] >= 0 && values[rows[i]] !== values[row];
   for (let i = 0; i < rows.length; i++) {
     const row = rows[i];
-    const inner = i > width && i < rows.length - width;
-    if (row < 0) pixels[i] = 0;
-    else if (inner && ((i % width > 0 && differs(i - 1, row)) || ((i + 1) % width > 0 && differs(i + 1, row)) || differs(i - width, row) || differs(i + width, row))) {
-      pixels[i] = border[values[row]];
-    } else pixels[i] = inside[values[row]];
+    if (row < 0) {
+      pixels[i] = 0;
+      continue;
+    }
+    const onBorder =
+      (differs(i - 1, row) && i % width > 0) ||
+      (differs(i + 1, row) && (i + 1) % width > 0) ||
+      differs(i - width, row) ||
+      differs(i + width, row);
+    pixels[i] = (onBorder ? border : inside)[values[row]];
   }
 }
 

@@ -20,6 +20,9 @@ async function showPreview(entry) {
     const maps = data.layers.filter((layer) => layer.kind === "rater");
     const fused = data.layers.filter((layer) => layer.written || layer.kind === "disagreement");
     preview.show(data, [...maps.slice(0, PREVIEW_PANELS - fused.length), ...fused]);
+    for (const { layer, node } of preview.panels) {
+      if (layer.unclosed?.length) node.append(element("div", { className: "tags" }, tag("unclosed contour", "alert")));
+    }
   } catch (error) {
     byId("preview").replaceWith(element("p", { className: "warning" }, error.message));
   }

@@ -58,6 +58,7 @@ class Viewer {
     byId("previous").disabled = place === 0;
     byId("next").disabled = place === this.order.length - 1;
     // Until the case arrives, the last one's panels must not stand under the new name.
+    this.data = null;
     this.stage.panels = [];
     this.stage.container.replaceChildren();
     this.stage.container.ariaBusy = true;
@@ -113,7 +114,7 @@ class Viewer {
 
   enlarge(key) {
     this.enlarged = key;
-    if (!this.data.error) this.layOut();
+    if (this.data && !this.data.error) this.layOut();
   }
 
   layerSwitch(layer) {
@@ -164,20 +165,21 @@ class Viewer {
     const { layer, caption, node } = panel;
     const image = this.entry.name;
     const notes = [layer.grade, layer.source, typeof layer.kappa === "number" && `κ ${score(layer.kappa)}`];
-    const note = notes.filter(Boolean).join(" · ");
-    caption.append(element("span", { className: "aside", title: note }, note));
+    panel.note = notes.filter(Boolean).join(" · ");
+    panel.readout = element("span", { className: "aside readout" }, panel.note);
+    caption.append(panel.readout);
+    const verdicts = element("div", { className: "verdicts" });
     if (layer.kind === "rater") {
       const hints = { Pick: "Make this map the image's mask", Exclude: "Take this map out of the vote" };
       for (const [label, title] of Object.entries(hints)) {
         const className = label.toLowerCase();
         const onclick = () => decisions.toggle(image, layer.name, className);
-        caption.append(element("button", { className, title, onclick }, label));
+        verdicts.append(element("button", { className, title, onclick }, label));
       }
     }
     panel.tags = element("div", { className: "tags" });
     panel.cursor = element("div", { className: "cursor", hidden: true });
-    panel.readout = element("div", { className: "readout", hidden: true });
-    node.append(panel.tags, panel.cursor, panel.readout);
+    node.append(panel.tags, panel.cursor, verdicts);
   }
 
   // Show on each panel what became of its map, and what the reviewer has decided since.
@@ -188,21 +190,22 @@ class Viewer {
     const maps = this.data?.layers.filter((layer) => layer.kind === "rater") ?? [];
     const noneLeft = maps.every((layer) => verdicts.get(layer.name) === "exclude");
     const wasPicked = [...decisions.appliedTo(this.entry.name).values()].includes("pick");
-    for (const { layer, node, caption, tags } of this.stage.panels) {
+    for (const { layer, node, tags } of this.stage.panels) {
       const verdict = layer.kind === "rater" ? verdicts.get(layer.name) : undefined;
       const leftOut = layer.status === "left out" && verdict !== "pick";
       const chosen = layer.chosen && !picked && !wasPicked && !verdict;
+      const fate = leftOut ? "left out" : layer.status === "repaired" ? "repaired" : "kept";
       const labels = [
         layer.written && tag("the mask written", "strong"),
         chosen && tag(`chosen by ${study.selector}`, "strong"),
         verdict === "pick" && tag("picked", "strong"),
         verdict === "exclude" && tag(noneLeft ? "all excluded: no mask" : "excluded", "alert"),
-        layer.unclosed?.length && tag(`unclosed contour: ${leftOut ? "left out" : layer.status === "repaired" ? "repaired" : "kept"}`, "alert"),
+        layer.unclosed?.length && tag(`unclosed contour: ${fate}`, "alert"),
       ];
       tags.replaceChildren(...labels.filter(Boolean));
       node.classList.toggle("chosen", Boolean(chosen) || verdict === "pick");
       node.classList.toggle("unused", leftOut || verdict === "exclude");
-      for (const button of caption.querySelectorAll("button")) button.ariaPressed = button.className === verdict;
+      for (const button of node.querySelectorAll("button")) button.ariaPressed = button.className === verdict;
     }
   }
 
@@ -238,8 +241,9 @@ class Viewer {
     const [x, y] = offset ? stage.toImage(...offset) : [-1, -1];
     const [row] = rowsAt(stage.data, [y], [x]);
     const [width, height] = stage.size;
-    for (const { layer, cursor, readout } of stage.panels) {
-      cursor.hidden = readout.hidden = row < 0;
+    for (const { layer, cursor, readout, note } of stage.panels) {
+      cursor.hidden = row < 0;
+      readout.textContent = note;
       if (row < 0) continue;
       Object.assign(cursor.style, { left: `${width / 2 + offset[0]}px`, top: `${height / 2 + offset[1]}px` });
       readout.textContent = layer.values ? describe(layer, row) : `x ${Math.floor(x)}, y ${Math.floor(y)}`;
@@ -249,8 +253,9 @@ class Viewer {
   // Says so wherever the viewer has less than the files have.
   detail() {
     const { shape, grid, pictures, tissue } = this.stage.data;
-    const reduced = (what, width) => (width < shape[1] ? ` ${what} at ${percent(width / shape[1])} of full size.` : "");
+    const reduced = (what, width) => (width < shape[1] ? ` ${what} reduced to ${width} across.` : "");
     const picture = tissue ? reduced("Tissue", pictures.at(-1)?.width) : " No picture of the tissue.";
-    return `${shape[1]} × ${shape[0]} pixels.${picture}${reduced("Maps", grid[1])}${look.bare && tissue ? " Maps hidden: press T." : ""}`;
+    const bare = look.bare && tissue ? " Maps hidden: press T." : "";
+    return `${shape[1]} × ${shape[0]} pixels.${picture}${reduced("Maps", grid[1])}${bare}`;
   }
 }

@@ -1,0 +1,205 @@
+"""Seeded fuzzing: a damaged file is read or is refused with an InputError, and nothing else."""
+
+import copy
+import io
+import json
+import os
+import random
+import shutil
+import sqlite3
+import zipfile
+from contextlib import closing, suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from openpyxl import Workbook
+from studies import snapshot
+
+import histoquorum as hq
+from histoquorum.io.classes_table import load_classes
+from histoquorum.io.output import output_folder
+from histoquorum.io.split_table import read_split
+
+ROUNDS = int(os.environ.get("HISTOQUORUM_FUZZ_ROUNDS", "100"))
+PIECES = [
+    *(bytes([byte]) for byte in b',;\t"\r\n\\/.\x00\xff'),
+    *(b"..", b"C:\\", b"\xef\xbb\xbf", b"1e999", b"x" * 300),
+]
+VALUES = [None, True, -1, 0, 1.5, 10**30, 1e999, "", "x", "\x00", ".", [], {}, [[]], [0], {"a": 1}]
+TABLE = (
+    "image,rater,mask,label,patient,part\n"
+    "images/x.jpg,a,masks/a/x.png,T,p1,train\n"
+    "y,b,masks/b/y.png,N,p2,test\n"
+)
+CLASSES = "value,name,colour,role\n0,stroma,#ff0000,background\n1,tumour,blue,\n"
+
+
+def damaged(data, rng):
+    for _ in range(rng.randint(1, 3)):
+        at = rng.randrange(len(data) + 1)
+        data = rng.choice(
+            [
+                data[:at],
+                data[:at] + rng.randbytes(1) + data[at + 1 :],
+                data[:at] + rng.choice(PIECES) + data[at:],
+                data[:at] + rng.choice(PIECES) + data[at + rng.randint(1, 20) :],
+            ]
+        )
+    return data
+
+
+def altered(content, rng):
+    """JSON with one value replaced or removed, at any depth."""
+    node = content = copy.deepcopy(content)
+    while True:
+        key = rng.choice(list(node) if isinstance(node, dict) else range(len(node)))
+        if not (isinstance(node[key], dict | list) and node[key] and rng.random() < 0.8):
+            break
+        node = node[key]
+    if rng.random() < 0.15:
+        del node[key]
+    else:
+        node[key] = rng.choice(VALUES)
+    return json.dumps(content).encode()
+
+
+def members_of(data):
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def zipped(members):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def refusals(path, versions, read):
+    """How many of the file's versions are refused. Some must be, or the fuzzing is idle."""
+    count = 0
+    for version in versions:
+        path.write_bytes(version)
+        try:
+            read()
+        except hq.InputError:
+            count += 1
+    return count
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+@pytest.mark.parametrize(
+    "read",
+    [hq.read_study, hq.read_labels, load_classes, lambda path: read_split(path, "xy")],
+    ids=["study", "labels", "classes", "split"],
+)
+def test_tables(inputs, tmp_path, suffix, read):
+    path, rng = shutil.copytree(inputs / "study0", tmp_path / "s") / f"t{suffix}", random.Random(0)
+    text = CLASSES if read is load_classes else TABLE
+    if suffix == ".csv":
+        path.write_text(text)
+        versions = [damaged(text.encode(), rng) for _ in range(ROUNDS)]
+    else:
+        book = Workbook()
+        for line in text.splitlines():
+            book.active.append(line.split(","))
+        book.save(path)
+        parts = members_of(path.read_bytes())
+        versions = [damaged(path.read_bytes(), rng) for _ in range(ROUNDS // 10)] + [
+            zipped(parts | {name: damaged(parts[name], rng)})
+            for name in rng.choices(sorted(parts), k=ROUNDS // 4)
+        ]
+    read(path)
+    assert 0 < refusals(path, versions, lambda: read(path)) < len(versions)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_classifier_file(inputs, tmp_path):
+    whole, rng = (inputs / "model.hqc").read_bytes(), random.Random(0)
+    parts = members_of(whole)
+    header = json.loads(parts["model.json"])
+
+    def reshaped(name):
+        array = np.load(io.BytesIO(parts[name]))
+        forms = [array[:-1], array[None], array.astype("U3"), array * np.nan, array * 0, -array]
+        np.save(buffer := io.BytesIO(), rng.choice(forms))
+        return buffer.getvalue()
+
+    arrays = sorted(set(parts) - {"model.json"})
+    versions = [
+        *(damaged(whole, rng) for _ in range(ROUNDS)),
+        *(zipped(parts | {"model.json": altered(header, rng)}) for _ in range(ROUNDS // 2)),
+        *(zipped(parts | {name: reshaped(name)}) for name in rng.choices(arrays, k=ROUNDS // 2)),
+    ]
+
+    def predict():
+        picture = inputs / "tiles0/0/0.png"
+        result = hq.classify_images(tmp_path / "m.hqc", picture, tmp_path / "out", workers=1)
+        assert np.isfinite(result.explanation.probabilities).all()
+
+    assert 0 < refusals(tmp_path / "m.hqc", versions, predict) < len(versions)
+
+
+def test_run_json(inputs, tmp_path):
+    out, rng = hq.audit(inputs / "study0", tmp_path / "out").out, random.Random(0)
+    (out / "mine").mkdir()
+    (out / "mine/notes.txt").write_text("mine")
+    record = json.loads((out / "run.json").read_bytes())
+    record = {key: record[key] for key in ("format_version", "command", "complete", "outputs")}
+    versions = [
+        *(damaged(json.dumps(record).encode(), rng) for _ in range(ROUNDS)),
+        *(altered(record, rng) for _ in range(ROUNDS)),
+        json.dumps(
+            record | {"outputs": ["mine", "", "run.json", "mine/../mine/notes.txt"]}
+        ).encode(),
+        b"[" * 100_000,
+    ]
+
+    def replace():
+        with output_folder(out, command="audit", inputs=[]):
+            pass
+
+    assert 0 < refusals(out / "run.json", versions, replace) < len(versions)
+    assert (out / "mine/notes.txt").read_text() == "mine"
+
+
+def test_model_json(tmp_path):
+    pytest.importorskip("torch")
+    from histoquorum.io.model_folder import read_model
+
+    stored = Path(__file__).parents[1] / "segmentation/segmenter-v1"
+    model, rng = shutil.copytree(stored, tmp_path / "model"), random.Random(0)
+    whole = (model / "model.json").read_bytes()
+    versions = [damaged(whole, rng) for _ in range(ROUNDS // 2)]
+    assert refusals(model / "model.json", versions, lambda: read_model(model)) > 0
+
+
+def test_a_damaged_feature_cache_never_changes_a_result(inputs, tmp_path):
+    def predictions():
+        hq.classify_images(inputs / "model.hqc", inputs / "tiles0", tmp_path / "out", workers=1)
+        return (tmp_path / "out/predictions.csv").read_bytes()
+
+    clean, rng = predictions(), random.Random(0)
+    (cache,) = (tmp_path / "cache").iterdir()
+    whole = cache.read_bytes()
+    with closing(sqlite3.connect(cache)) as connection, connection:
+        connection.execute("UPDATE features SET arrays = (SELECT arrays FROM features LIMIT 1)")
+    assert predictions() == clean
+    for _ in range(ROUNDS // 10):
+        cache.write_bytes(damaged(whole, rng))
+        with suppress(hq.InputError):
+            assert predictions() == clean
+
+
+@pytest.mark.parametrize("name", ["masks/a/x.png", "images/x.jpg"])
+def test_a_truncated_mask_or_image_never_changes_the_masks(inputs, tmp_path, name):
+    study = shutil.copytree(inputs / "study0", tmp_path / "study")
+    whole = (study / name).read_bytes()
+    clean = snapshot(hq.fuse(study, tmp_path / "out", workers=1).out / "masks")
+
+    def fuse():
+        assert snapshot(hq.fuse(study, tmp_path / "out", workers=1).out / "masks") == clean
+
+    cuts = [0, 20, len(whole) // 2, len(whole) - 20, len(whole) - 1]
+    assert refusals(study / name, [whole[:cut] for cut in cuts], fuse) >= 2

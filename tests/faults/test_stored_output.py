@@ -1,0 +1,38 @@
+"""A `fuse` folder of format version 1, made from simulated masks by histoquorum 0.1.0."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from studies import fused_masks, noisy_masks, snapshot, write_study
+
+import histoquorum as hq
+
+VERSION_1 = Path(__file__).with_name("fused-v1")
+
+
+@pytest.fixture
+def study(tmp_path):
+    """The study that it was made from."""
+    masks = {
+        name: dict(zip("abc", noisy_masks(seed, 3, classes=3, shape=(16, 16)), strict=True))
+        for seed, name in enumerate("xy")
+    }
+    return write_study(tmp_path / "study", masks, images=False)
+
+
+def test_its_masks_and_classes_are_read(study, tmp_path):
+    again = hq.fuse(VERSION_1, tmp_path / "again", classes=VERSION_1 / "classes.csv")
+    stored = {name: mask.tolist() for name, mask in fused_masks(VERSION_1).items()}
+    assert {name: mask.tolist() for name, mask in fused_masks(again.out).items()} == stored
+    assert hq.evaluate(VERSION_1, study, tmp_path / "scores").metrics["images"] == 2
+
+
+def test_a_new_run_replaces_it_and_leaves_nothing_stale(study, tmp_path):
+    out = tmp_path / "out"
+    clean = snapshot(hq.fuse(study, out).out)
+    shutil.rmtree(out)
+    shutil.copytree(VERSION_1, out)
+    assert "disagreement/x.png" in json.loads((out / "run.json").read_bytes())["outputs"]
+    assert snapshot(hq.fuse(study, out).out) == clean
