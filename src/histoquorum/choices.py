@@ -45,6 +45,7 @@ class Network(Choice):
     PSPNET = "pspnet"
     UNET = "unet"
     DEEPLAB = "deeplabv3plus"
+    VIT = "vit"
     EXPERTS = "experts"  # on a frozen encoder
 
 

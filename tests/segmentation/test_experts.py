@@ -20,7 +20,7 @@ from histoquorum.segment import expert_training  # noqa: E402
 from histoquorum.segment.freezing import freeze  # noqa: E402
 from histoquorum.segment.hardware import Hardware  # noqa: E402
 from histoquorum.segment.networks import build_encoder  # noqa: E402
-from histoquorum.segment.recipe import EXPERTS, experts_suit  # noqa: E402
+from histoquorum.segment.recipe import EXPERTS, default_network  # noqa: E402
 from histoquorum.segment.sampling import Crops  # noqa: E402
 from histoquorum.segment.storage import restore_network  # noqa: E402
 from histoquorum.workflows import fitting_experts, train  # noqa: E402
@@ -151,25 +151,26 @@ def test_a_time_budget_ends_the_describing(study, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({}, True),
-        ({"minutes": 5, "scale": 0.5, "mpp": None}, True),
-        ({"backbone": "dinov2", "weights": "own.safetensors"}, True),
-        ({"minutes": 120}, False),
-        ({"preset": "paper"}, False),
-        ({"backbone": "resnet50"}, False),
-        ({"weights": "random"}, False),
-        *(({name: 64}, False) for name in ("epochs", "crop", "batch_size", "learning_rate")),
+        ({}, "vit"),
+        ({"minutes": 5, "scale": 0.5, "mpp": None}, "vit"),
+        ({"minutes": 1}, "experts"),
+        ({"minutes": 1, "lone_cpu": False}, "vit"),
+        ({"minutes": 1, "crop": 64}, "vit"),
+        ({"backbone": "dinov2", "weights": "own.safetensors"}, "vit"),
+        ({"backbone": "resnet50", "minutes": 1}, "unet"),
+        ({"weights": "random"}, "unet"),
     ],
 )
-def test_options_that_speak_of_a_network_imply_one(options, expected):
-    assert experts_suit(**{"preset": "default", "weights": None} | options) is expected
+def test_the_default_model_suits_the_time_and_the_backbone(options, expected):
+    assert default_network(**{"lone_cpu": True, "weights": None} | options) == expected
 
 
-def test_the_default_on_a_cpu_is_the_experts_and_says_so(study, tmp_path, monkeypatch):
+def test_a_minute_on_a_cpu_trains_the_experts_and_says_so(study, tmp_path, monkeypatch):
     monkeypatch.setattr(
         fitting_experts, "build_encoder", lambda *_: build_encoder("test_vit", "random")
     )
-    assert "the model is the experts" in repr(hq.train(study, tmp_path / "model", device="cpu"))
+    result = hq.train(study, tmp_path / "model", device="cpu", minutes=1)
+    assert "the model is the experts" in repr(result)
     assert "dinov2" in card(tmp_path / "model")["architecture"]["backbone"]
 
 

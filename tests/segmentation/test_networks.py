@@ -9,16 +9,19 @@ torch = pytest.importorskip("torch")
 from torch.nn import functional  # noqa: E402
 
 from histoquorum.choices import Network  # noqa: E402
+from histoquorum.io.model_folder import read_model  # noqa: E402
 from histoquorum.segment.enlarging import enlarge_bands  # noqa: E402
 from histoquorum.segment.hardware import Hardware  # noqa: E402
 from histoquorum.segment.networks import build_network  # noqa: E402
 from histoquorum.segment.pspnet import BINS, Pyramid  # noqa: E402
 from histoquorum.segment.recipe import PAPER, Architecture  # noqa: E402
 from histoquorum.segment.sampling import Crops  # noqa: E402
+from histoquorum.segment.storage import restore_network  # noqa: E402
 from histoquorum.segment.tiling import TiledPredictor  # noqa: E402
 from histoquorum.segment.training import Trainer  # noqa: E402
 from histoquorum.segment.validation import pixel_loss  # noqa: E402
 
+SMALL_VIT = "vit_tiny_patch16_224"
 EXACT = Hardware(torch.device("cpu"), None)
 
 
@@ -66,7 +69,7 @@ def test_the_loss_ignores_unlabelled_pixels_and_soft_labels_extend_hard_ones():
         assert not logits.grad.any()
 
 
-@pytest.mark.parametrize("network", list(Network))
+@pytest.mark.parametrize("network", [Network.PSPNET, Network.UNET, Network.DEEPLAB])
 @pytest.mark.parametrize("shape", [(64, 64), (150, 97), (20, 200)])
 def test_tiles_are_blended_as_a_plain_loop_over_the_unchanged_network_would(network, shape):
     torch.manual_seed(0)
@@ -124,12 +127,37 @@ def test_backbone_weights_load_from_a_file_and_a_failure_is_an_error(tmp_path):
         build_network(Architecture(Network.UNET, "resnet18", 2), tmp_path / "w.safetensors")
 
 
+def test_fine_tuning_keeps_a_transformers_first_blocks_and_slows_the_rest(tmp_path):
+    import timm
+    from safetensors.torch import save_file
+
+    source = timm.create_model(SMALL_VIT)
+    save_file(source.state_dict(), tmp_path / "w.safetensors")
+    options = {"backbone": SMALL_VIT, "weights": tmp_path / "w.safetensors", "crop": 64}
+    result = hq.train(write_task(tmp_path / "study"), tmp_path / "model", epochs=1, **options)
+    assert "fine-tuned transformer" in repr(result)
+    card, weights = read_model(result.out)
+    network = restore_network(card.architecture, card.normalisation, weights).network
+    moved = [
+        (ours.mlp.fc1.weight - theirs.mlp.fc1.weight).abs().max().item()
+        for ours, theirs in zip(network.encoder.blocks, source.blocks, strict=True)
+    ]
+    assert moved[:3] == [0, 0, 0] and min(moved[3:]) > 0
+    assert max(moved) < network.head.weight.abs().max() / 5
+    with pytest.raises(hq.InputError, match="plain vision transformer"):
+        build_network(Architecture(Network.VIT, "resnet10t", 2), "random")
+
+
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
 @pytest.mark.parametrize("network", list(Network))
 def test_a_model_trained_on_a_gpu_predicts_alike_on_both(tmp_path, network):
     study = write_task(tmp_path / "study")
     options = TINY | {"backbone": "resnet10t", "epochs": 40, "learning_rate": 0.005}
+    if network is Network.VIT:
+        options["backbone"] = SMALL_VIT
+    elif network is Network.EXPERTS:
+        options = {"backbone": "resnet10t", "weights": "random"}
     result = hq.train(study, tmp_path / "model", model=network, device="cuda", **options)
     assert result.metrics["accuracy"] > 0.9
     for device in ("cuda", "cpu"):

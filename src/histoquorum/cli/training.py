@@ -22,7 +22,7 @@ def train(
     preset: training.PresetName = Preset.DEFAULT,
     model: Annotated[
         Network | None,
-        Option(case_sensitive=False, help="By default unet on a GPU, and experts without one."),
+        Option(case_sensitive=False, help="By default the best for the time and backbone."),
     ] = None,
     backbone: training.Backbone = None,
     weights: training.Weights = None,

@@ -1,11 +1,12 @@
-"""Loading timm networks as frozen encoders, and tapping them at several depths."""
+"""Loading timm networks as encoders, and tapping them at several depths."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import timm
-from torch import Tensor
 
 from histoquorum.errors import InputError
+
+T = TypeVar("T")
 
 VIT_SIDE = 224  # that a vision transformer's position embedding is stored for
 _DEPTHS = 4
@@ -43,7 +44,7 @@ def patch_side(network: Any) -> int | None:
     return None
 
 
-def spread_depths(maps: list[Tensor]) -> list[Tensor]:
+def spread_depths(maps: list[T]) -> list[T]:
     """Up to four of a network's maps, evenly spread, the last one last.
 
     Tissue is told apart largely by texture, which the last layer has learned to ignore.

@@ -13,6 +13,7 @@ from histoquorum.errors import InputError
 from histoquorum.segment.patches import PatchEncoder
 from histoquorum.segment.pspnet import PSPNet
 from histoquorum.segment.recipe import RANDOM, Architecture
+from histoquorum.segment.transformer import TransformerNet
 
 _UNET_WIDTHS = (128, 64, 32, 16, 16)  # half the usual decoder: twice the steps in the same time
 
@@ -60,12 +61,14 @@ def build_network(
     check_backbone(name, weights)
     try:
         network = _assemble(architecture, pretrained=weights != RANDOM, file=weights)
+    except InputError:
+        raise
     except Exception as error:  # the hub client, timm and torch each raise their own
         reason = " ".join(str(error).split())[:200]
         raise InputError(
             f"Cannot build {architecture.network} on {name} ({reason}). If the weights did not "
             f"load, check the connection or pass --weights FILE or --weights {RANDOM}; otherwise "
-            "use a convolutional backbone such as a ResNet, or --model experts."
+            "use a convolutional backbone such as a ResNet, or --model vit."
         ) from None
     for module in network.modules():
         if isinstance(module, nn.BatchNorm2d):
@@ -90,6 +93,8 @@ def _assemble(
     architecture: Architecture, *, pretrained: bool, file: str | Path | None
 ) -> nn.Module:
     name, classes = architecture.backbone, architecture.n_classes
+    if architecture.network is Network.VIT:
+        return TransformerNet(name, file, classes)
     source: dict[str, Any] = {}
     if pretrained and file:
         source["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": False}

@@ -15,17 +15,21 @@ _CONVOLUTIONAL_PATCH = 16
 _SURROUNDINGS = 2.0  # the deviation of the blur that describes them, in patches
 
 
+def load_encoder(backbone: str, weights: str | Path | None) -> Any:
+    return load_backbone(
+        backbone,
+        None if weights in (None, RANDOM) else str(weights),
+        remedy="give a file of weights with --weights FILE",
+        pretrained=weights != RANDOM,
+    )
+
+
 class PatchEncoder(nn.Module):
     """Describes each patch at up to four depths, and its surroundings at the same depths."""
 
     def __init__(self, backbone: str, weights: str | Path | None) -> None:
         super().__init__()
-        self.network: Any = load_backbone(
-            backbone,
-            None if weights in (None, RANDOM) else str(weights),
-            remedy="give a file of weights with --weights FILE",
-            pretrained=weights != RANDOM,
-        )
+        self.network: Any = load_encoder(backbone, weights)
         self.patch = patch_side(self.network)
         fixed = not self.patch and self.network.pretrained_cfg.get("fixed_input_size")
         if fixed or not hasattr(self.network, "forward_intermediates"):

@@ -13,8 +13,9 @@ from histoquorum.features.names import DINOV2, timm_name
 STRIDE = 32  # every network takes sides that are a multiple of this
 MAX_CROP = 4096
 RANDOM = "random"  # in place of a file of weights
-_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 100, 500, 20_000
-_EXPERTS_MINUTES = 30  # beyond this the experts have nothing to spend the time on
+_EPOCHS, _VIT_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 100, 30, 500, 20_000
+_EXPERTS_MINUTES = 2  # in less, a network on a CPU has not yet learned the rare classes
+_VIT_TILE = 320
 _NETWORK_ONLY = ("epochs", "crop", "batch_size", "learning_rate", "auxiliary_weight")
 
 
@@ -62,6 +63,7 @@ class Recipe:
     learning_rate: float = 2e-3
     weight_decay: float = 0.05
     warm_up: float = 0.03  # the share of the schedule over which the rate rises from zero
+    gradient_limit: float | None = None  # on its norm
     augmentation: Augmentation = Augmentation.FULL
     warps: bool = True  # crops may be resampled; else they only turn by right angles
     levelling: float = 0.5  # how far rare classes are repeated: 0 not at all, 1 until level
@@ -99,17 +101,18 @@ class Recipe:
 
     @property
     def tile(self) -> int:
-        """A U-Net gains from large tiles; the others pool over a tile, so need the crop's size."""
-        return max(self.crop, 512) if self.network is Network.UNET else self.crop
+        """Large tiles waste less on overlap, but a model that pools needs its crop's size."""
+        return max(self.crop, {Network.UNET: 512, Network.VIT: _VIT_TILE}.get(self.network, 0))
 
     def described(self) -> dict[str, Any]:
         """The settings that have an effect."""
-        idle = (*_NETWORK_ONLY, "optimiser", "weight_decay", "warm_up")
+        idle = (*_NETWORK_ONLY, "optimiser", "weight_decay", "warm_up", "gradient_limit")
         experts = self.network is Network.EXPERTS
         return {name: value for name, value in vars(self).items() if not (experts and name in idle)}
 
     def steps_for(self, crops_per_epoch: int, processes: int) -> int:
-        steps = math.ceil((self.epochs or _EPOCHS) * crops_per_epoch / self.batch_size / processes)
+        epochs = self.epochs or (_VIT_EPOCHS if self.network is Network.VIT else _EPOCHS)
+        steps = math.ceil(epochs * crops_per_epoch / self.batch_size / processes)
         return steps if self.epochs else min(max(steps, _FEWEST_STEPS), _MOST_STEPS)
 
     def rate_at(self, progress: float) -> float:
@@ -134,6 +137,17 @@ PAPER = Recipe(
     crops_by_area=False,
 )
 
+VIT = Recipe(
+    network=Network.VIT,
+    backbone=DINOV2,
+    crop=160,
+    batch_size=4,
+    learning_rate=5e-4,
+    warm_up=0.1,
+    gradient_limit=1,
+    warps=False,
+)
+
 # A frozen encoder takes the blur of resampling for a change of texture. Repeating rare classes
 # would make them seem likelier than they are.
 EXPERTS = Recipe(network=Network.EXPERTS, backbone=DINOV2, crop=256, warps=False, levelling=0)
@@ -155,22 +169,21 @@ def make_recipe(preset: str, **changes: Any) -> Recipe:
     if "scale" in given or "mpp" in given:
         given["side"] = None
     paper = Preset(preset) is Preset.PAPER
-    if Network(given.get("network", Network.UNET)) is not Network.EXPERTS:
-        return replace(PAPER if paper else Recipe(), **given)
+    network = Network(given.get("network", Network.UNET))
+    if network is not Network.EXPERTS:
+        return replace(PAPER if paper else VIT if network is Network.VIT else Recipe(), **given)
     if unusable := ["preset paper"] * paper + [name for name in _NETWORK_ONLY if name in given]:
         option = unusable[0].replace("_", "-")
         raise InputError(f"--{option} is for networks, not for --model experts. Leave one out.")
     return replace(EXPERTS, **given)
 
 
-def experts_suit(preset: str, weights: object, **changes: Any) -> bool:
-    """Whether, with one CPU process and no model named, the experts are the better choice.
-
-    They are not where an option speaks of a network: its schedule, backbone or weights.
-    """
+def default_network(weights: object, *, lone_cpu: bool, **changes: Any) -> Network:
+    """The best model in our benchmarks, among those that the options leave."""
     given = {name for name, value in changes.items() if value is not None}
-    if Preset(preset) is Preset.PAPER or given & {*_NETWORK_ONLY, "augmentation", "levelling"}:
-        return False
-    if "backbone" in given:
-        return timm_name(changes["backbone"]) == DINOV2
-    return weights is None and (changes.get("minutes") or 0) <= _EXPERTS_MINUTES
+    if "backbone" in given and not timm_name(changes["backbone"]).startswith("vit_"):
+        return Network.UNET
+    if weights is not None and "backbone" not in given:  # a file for the U-Net's ResNet-18
+        return Network.UNET
+    hurried = lone_cpu and (changes.get("minutes") or math.inf) < _EXPERTS_MINUTES
+    return Network.EXPERTS if hurried and not given & {*_NETWORK_ONLY} else Network.VIT

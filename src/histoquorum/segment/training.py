@@ -46,10 +46,11 @@ class Trainer:
         self.total_steps = recipe.steps_for(len(crops.epoch), self.processes)
 
         settings: dict[str, Any] = {"weight_decay": recipe.weight_decay, "fused": True}
+        groups = getattr(model.network, "parameter_groups", model.parameters)()
         self.optimiser: torch.optim.Optimizer = (
-            torch.optim.SGD(model.parameters(), momentum=_MOMENTUM, **settings)
+            torch.optim.SGD(groups, momentum=_MOMENTUM, **settings)
             if recipe.optimiser == "sgd"
-            else torch.optim.AdamW(model.parameters(), **settings)
+            else torch.optim.AdamW(groups, **settings)
         )
         self.scaler = torch.GradScaler(
             hardware.device.type, enabled=hardware.reduced is torch.float16
@@ -125,7 +126,7 @@ class Trainer:
         entropy = np.random.SeedSequence([self.seed, self.position.step, self.rank])
         torch.manual_seed(int(entropy.generate_state(1)[0]))
         for group in self.optimiser.param_groups:
-            group["lr"] = self.recipe.rate_at(self.position.progress)
+            group["lr"] = self.recipe.rate_at(self.position.progress) * group.get("share", 1)
         pixels, target = (t.to(self.hardware.device, non_blocking=True) for t in (pixels, target))
         runner.train()
         with self.hardware.autocast():
@@ -138,5 +139,8 @@ class Trainer:
             loss = loss + self.recipe.auxiliary_weight * pixel_loss(logits, target)
         self.optimiser.zero_grad()
         self.scaler.scale(loss).backward()
+        if self.recipe.gradient_limit:
+            self.scaler.unscale_(self.optimiser)
+            torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.gradient_limit)
         self.scaler.step(self.optimiser)
         self.scaler.update()

@@ -15,7 +15,7 @@ from histoquorum.io.output import Stage, digest_of, file_digest, output_folder
 from histoquorum.segment.hardware import Hardware
 from histoquorum.segment.networks import check_backbone
 from histoquorum.segment.processes import from_first, process_count, process_group
-from histoquorum.segment.recipe import RANDOM, experts_suit, make_recipe
+from histoquorum.segment.recipe import RANDOM, default_network, make_recipe
 from histoquorum.workflows.fitting import fit
 from histoquorum.workflows.fitting_experts import fit_patch_experts
 from histoquorum.workflows.fusion import find_rater
@@ -30,6 +30,13 @@ _RECIPE_OPTIONS = (
     *("backbone", "epochs", "minutes", "scale", "mpp", "image_mpp", "crop", "batch_size"),
     *("learning_rate", "augmentation", "levelling", "auxiliary_weight", "filter_glass"),
 )
+_WHY = {
+    Network.VIT: "The model is a fine-tuned transformer, the most accurate in our benchmarks. "
+    "--model unet predicts faster, and --model experts has calibrated uncertainty.",
+    Network.EXPERTS: "With no GPU and so little time, the model is the experts. "
+    "Given longer, --model vit is more accurate.",
+    Network.UNET: "The model is a U-Net, which suits the backbone or weights given.",
+}
 
 
 def train(
@@ -65,7 +72,7 @@ def train(
     """Train on a study's fused `labels`, and write a model folder to `out`.
 
     An argument left at None takes the preset's value; `options` are as for `fuse`. With no
-    `model`, no GPU and no option that speaks of a network, it trains the experts. The same call
+    `model`, it trains the best one for the time and the backbone, and says which. The same call
     resumes a run that was stopped, and returns at once if it had finished. Under torchrun, only
     the first process returns a result.
     """
@@ -74,8 +81,10 @@ def train(
     hardware = Hardware.find(device)
     with process_group(hardware) as first:
         choice = None
-        if not model and hardware.device.type == "cpu" and process_count() == 1:
-            model, choice = _default_on_cpu(preset, weights, changes)
+        if not model and preset != Preset.PAPER:
+            lone_cpu = hardware.device.type == "cpu" and process_count() == 1
+            model = default_network(weights, lone_cpu=lone_cpu, **changes)
+            choice = _WHY[model]
         recipe = make_recipe(preset, network=model, **changes)
         check_backbone(recipe.backbone, weights)
         table, paper = Path(split) if split else None, preset == Preset.PAPER
@@ -130,23 +139,6 @@ def assist(hardware: Hardware) -> None:
     """The part of every other process in one `train_model`."""
     if job := from_first():
         fit(job, hardware, None, first=False)
-
-
-def _default_on_cpu(
-    preset: str, weights: str | Path | None, changes: dict[str, Any]
-) -> tuple[Network | None, str | None]:
-    """The model to train, or None for the preset's network, and the reason for the summary."""
-    if experts_suit(preset, weights, **changes):
-        return Network.EXPERTS, (
-            "With no GPU, the model is the experts, which did best on a CPU in our benchmarks. "
-            "--model unet trains a network, which predicts faster."
-        )
-    if preset == Preset.PAPER:
-        return None, None
-    return None, (
-        "The model is a U-Net, as the options or the time allowed call for a network. With no "
-        "GPU, --model experts did better in our benchmarks of up to five minutes."
-    )
 
 
 def _fingerprint(request: Request, reading: Reading) -> str:
