@@ -14,12 +14,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from openpyxl import Workbook
-from studies import snapshot
+from slide_files import on_glass, write_slide
+from studies import photo, save, snapshot
 
 import histoquorum as hq
 from histoquorum.io.classes_table import load_classes
 from histoquorum.io.output import output_folder
 from histoquorum.io.split_table import read_split
+from histoquorum.workflows.reading import open_study
 
 ROUNDS = int(os.environ.get("HISTOQUORUM_FUZZ_ROUNDS", "100"))
 PIECES = [
@@ -166,13 +168,46 @@ def test_run_json(inputs, tmp_path):
 
 def test_model_json(tmp_path):
     pytest.importorskip("torch")
-    from histoquorum.io.model_folder import read_model
 
     stored = Path(__file__).parents[1] / "segmentation/segmenter-v1"
     model, rng = shutil.copytree(stored, tmp_path / "model"), random.Random(0)
     whole = (model / "model.json").read_bytes()
     versions = [damaged(whole, rng) for _ in range(ROUNDS // 2)]
-    assert refusals(model / "model.json", versions, lambda: read_model(model)) > 0
+    card = json.loads(whole)
+    card |= {"images": card["images"][:1], "training": {}}  # or few changes would hit the rest
+    versions += [altered(card, rng) for _ in range(ROUNDS)]
+    picture = save(tmp_path / "a.png", photo((32, 32)))
+
+    def predict():
+        hq.predict(model, picture, tmp_path / "out")
+
+    assert 0 < refusals(model / "model.json", versions, predict) < len(versions)
+    (model / "model.json").write_bytes(whole)
+    weights = (model / "model.safetensors").read_bytes()
+    assert refusals(model / "model.safetensors", [b"", weights[:-1]], predict) == 2
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:PIL")
+@pytest.mark.parametrize("role", ["masks/a/x.tif", "images/x.tif"])
+def test_slides_and_their_masks(tmp_path, role):
+    pytest.importorskip("imagecodecs")
+    study, rng = tmp_path / "study", random.Random(0)
+    write_slide(study / "images/x.tif", on_glass((256, 256), {}), levels=2)
+    write_slide(study / "masks/a/x.tif", np.zeros((256, 256), np.uint8), levels=2)
+    whole = (study / role).read_bytes()
+    # The tags are at the front, and a change of length would only ever shift them.
+    places = (rng.randrange(300) for _ in range(ROUNDS // 2))
+    versions = [whole[:at] + rng.randbytes(1) + whole[at + 1 :] for at in places]
+    versions += [whole[: rng.randrange(len(whole))] for _ in range(ROUNDS // 10)]
+    assert refusals(study / role, versions, lambda: hq.fuse(study, tmp_path / "out", workers=1))
+
+
+def test_decisions(inputs, tmp_path):
+    path, rng = tmp_path / "decisions.csv", random.Random(0)
+    text = b"image,rater,decision\nx,a,pick\ny,b,exclude\n"
+    versions = [damaged(text, rng) for _ in range(ROUNDS)]
+    count = refusals(path, versions, lambda: open_study(inputs / "study0", decisions=path))
+    assert 0 < count < len(versions)
 
 
 def test_a_damaged_feature_cache_never_changes_a_result(inputs, tmp_path):

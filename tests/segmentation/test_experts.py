@@ -113,6 +113,18 @@ def test_a_pixels_features_are_those_of_its_own_place():
     assert torch.allclose(found, expected, rtol=0.01, atol=1e-5)
 
 
+def test_a_wrong_guess_of_the_time_does_not_let_a_few_crops_fill_the_room():
+    recipe = type(EXPERTS)(**vars(EXPERTS) | {"crop": 64})
+    crops = Crops([scene(seed, 64) for seed in range(40)], np.arange(40), recipe, 0)
+    encoder = build_encoder("test_resnet", "random")
+    describer = expert_training.Describer(encoder, crops, 4000, Hardware.find("cpu"), 0)
+    for left in (4, *range(36, 0, -4)):  # the first batch seems to be the last
+        describer.batch(left)
+    counts = np.bincount(describer.pixels.examples)
+    assert len(counts) == 40 and counts.sum() == 4000
+    assert 60 < counts.min() <= counts.max() < 160
+
+
 def test_what_only_holds_within_an_image_gives_no_confidence():
     """Each image's classes are easy to tell apart, but by a rule of its own."""
     rng = np.random.default_rng(0)

@@ -39,7 +39,7 @@ def card(model):
     [
         {"model": "pspnet", "auxiliary_weight": 0.5},
         {"model": "unet", "labels": "soft"},
-        {"model": "vit", "backbone": "vit_tiny_patch16_224", "epochs": 12},
+        {"model": "vit", "backbone": "test_vit"},
         {"model": "deeplabv3plus", "labels": "study-staple", "backbone": "resnet10t"},
     ],
 )

@@ -11,8 +11,10 @@ from studies import arc, disc, fused_masks, noisy_masks, read_csv, save, write_s
 
 import histoquorum as hq
 from histoquorum.consensus import repair
+from histoquorum.io.classes import GLEASON
 from histoquorum.io.pyramids import read_mask_bands, write_pyramid
 from histoquorum.io.slides import stated_mpp
+from histoquorum.workflows.study_tables import Grader
 
 pytest.importorskip("imagecodecs")
 
@@ -131,3 +133,18 @@ def test_qupath_counts_from_the_scanned_area_of_a_slide(tmp_path):
     (feature,) = json.loads((result.out / "geojson/s.geojson").read_text())["features"]
     assert np.min(feature["geometry"]["coordinates"][0], axis=0).tolist() == [10, 20]
     assert hq.evaluate(result.out / "geojson", study, tmp_path / "scores").metrics["accuracy"] == 1
+
+
+def test_a_small_focus_on_a_large_slide_is_graded():
+    areas, grader = np.array([0, 500**2, 0, 0]), Grader(0.001)
+    assert grader.grade(GLEASON, areas, (100_000, 200_000))["gleason_score"] == "3+3"
+    assert grader.grade(GLEASON, areas // 100, (100_000, 200_000))["grade_group"] == 0
+
+
+def test_a_real_biopsys_mask_comes_back_unchanged(shared_data, tmp_path):
+    (mask,) = (shared_data / "slides").glob("*_mask.tiff")
+    slide = mask.with_name(mask.name.replace("_mask", ""))
+    (tmp_path / "study.csv").write_text(f"image,rater,mask\n{slide},panda,{mask}\n")
+    out = hq.fuse(tmp_path / "study.csv", tmp_path / "out").out
+    fused = tifffile.imread(out / "masks" / f"{slide.stem}.tif")
+    assert np.array_equal(fused, tifffile.imread(mask)[..., 0])

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from histoquorum._version import __version__
 from histoquorum.choices import Network
 from histoquorum.errors import InputError
-from histoquorum.io.classes import Alias, ClassSet, MaskClass
+from histoquorum.io.classes import MAX_VALUE, Alias, ClassSet, MaskClass
 from histoquorum.io.output import file_digest, write_json
 from histoquorum.segment.recipe import Architecture, Scaling
 
@@ -100,7 +101,7 @@ def _parse(content: dict[str, Any]) -> ModelCard:
         Alias(**each | {"saved": tuple(each["saved"])} if isinstance(each["saved"], list) else each)
         for each in classes.get("aliases", [])
     )
-    return ModelCard(
+    card = ModelCard(
         Architecture(**shape | {"network": Network(shape["network"])}),
         ClassSet(listed, tuple(classes["ignore"]), by_colour, aliases),
         Scaling(**content["scaling"]),
@@ -110,3 +111,30 @@ def _parse(content: dict[str, Any]) -> ModelCard:
         content["training"],
         bool(content.get("calibrated")),
     )
+    _check(card)
+    return card
+
+
+def _check(card: ModelCard) -> None:
+    """model.json has no checksum, since users may take identifiers out of it."""
+    classes, scaling = card.classes, card.scaling
+    values = [*classes.index_of, *classes.ignore, *classes.by_colour.values()]
+    values += [alias.value for alias in classes.aliases]
+    colours = [*classes.palette.values(), *classes.by_colour]
+    sizes = scaling.scale, scaling.side or 1, scaling.microns or 1
+    texts = [card.architecture.backbone, *classes.names]
+    texts += [text for s in card.images for text in (s.name, s.part, s.group or "", s.sha256)]
+    numbers = [n for s in card.images for n in (s.height, s.width)] + [scaling.side or 1]
+    sound = (
+        all(type(value) is int and 0 <= value <= MAX_VALUE for value in values)
+        and all(len(bytes(colour)) == 3 for colour in colours)
+        and all(each.pattern in (None, 3, 4, 5) for each in classes.classes)
+        and all(isinstance(each.background, bool) for each in classes.classes)
+        and all(0 < size <= 10_000 for size in sizes)
+        and all(isinstance(text, str) for text in texts)
+        and all(isinstance(number, int) for number in numbers)
+        and all(len(own) == 3 and math.isfinite(sum(own)) for own in card.normalisation.values())
+        and min(card.normalisation["deviation"]) > 0
+    )
+    if not sound:
+        raise ValueError("a value is out of its range")

@@ -1,6 +1,6 @@
 """Training the experts segmenter: sample pixels, describe them, and fit the experts."""
 
-import time
+import timeit
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -68,6 +68,7 @@ class Describer:
         self._widths = [block.shape[1] for block in self._encode([crops[0][0]])]
         self._features = torch.empty(room, sum(self._widths), dtype=torch.bfloat16)
         self._labels, self._examples = np.empty((2, room), np.int64)
+        self._ranks = np.empty(room)  # of each row within its batch
 
     @property
     def pixels(self) -> Pixels:
@@ -77,22 +78,43 @@ class Describer:
         )
 
     def batch(self, crops_left: int) -> None:
-        """Describe the next crops, giving them their part of the room that is left."""
+        """Describe the next crops, giving them their part of the room.
+
+        `crops_left` is a guess from the clock, which one slow moment throws off. So once the room
+        is full, new rows replace those of the batches that took most.
+        """
         numbers = range(self.crops_done, self.crops_done + BATCH)
+        due = self.room * BATCH / (self.crops_done + crops_left)
         self.crops_done += BATCH
         images, targets = zip(*(self.crops[number] for number in numbers), strict=True)
         labelled = sum(int(_labelled(target).sum()) for target in targets)
         if not labelled:
             return
-        share = min(1, (self.room - self.rows) * BATCH / crops_left / labelled)
         described = torch.cat(self._encode(images), dim=1)
-        for number, target, patches in zip(numbers, targets, described, strict=True):
-            drawn = draw_pixels(target, share, self.rng)
-            places, labels = (each[: self.room - self.rows] for each in drawn)
-            own = slice(self.rows, self.rows + len(places))
-            self._features[own] = _features_at(patches, places, target.shape[-1])
-            self._labels[own], self._examples[own] = labels, self.crops.example_of(number)
-            self.rows = own.stop
+        drawn = [draw_pixels(target, min(1, due / labelled), self.rng) for target in targets]
+        counts = [len(places) for places, _ in drawn]
+        slots = np.split(self._make_room(sum(counts)), np.cumsum(counts)[:-1])
+        for number, patches, (places, labels), own in zip(
+            numbers, described, drawn, slots, strict=True
+        ):
+            kept, side = own >= 0, targets[0].shape[-1]
+            features = _features_at(patches, places[kept], side)
+            self._features[own[kept]] = features.to(self._features)
+            self._labels[own[kept]] = labels[kept]
+            self._examples[own[kept]] = self.crops.example_of(number)
+
+    def _make_room(self, count: int) -> NDArray[np.int64]:
+        """The row of each of `count` new pixels, or -1 for one that is not kept."""
+        new = self.rng.permutation(count) + self.rng.random(count)
+        ranks, old = np.r_[self._ranks[: self.rows], new], self.rows
+        kept = np.ones(len(ranks), np.bool_)
+        if len(ranks) > self.room:
+            kept[np.argpartition(ranks, self.room)[self.room :]] = False
+        self.rows = min(len(ranks), self.room)
+        slots = np.full(count, -1)
+        slots[kept[old:]] = np.r_[np.flatnonzero(~kept[:old]), old : self.rows]
+        self._ranks[slots[kept[old:]]] = new[kept[old:]]
+        return slots
 
     def _encode(self, images: Sequence[NDArray[np.uint8]]) -> list[Tensor]:
         with torch.no_grad(), self.hardware.autocast():
@@ -149,6 +171,7 @@ def seconds_per_row() -> float:
     """What a row will add to the time of fitting here, judged by a matrix product per expert."""
     square = np.ones((_INDUCING, _INDUCING), np.float32)
     with thread_map(-1) as mapper:
-        began = time.perf_counter()
-        list(mapper(lambda _: square @ square, range(2 * _EXPERTS)))
-        return (time.perf_counter() - began) / (2 * _EXPERTS * _INDUCING) * _PRODUCTS_PER_ROW
+        laps = timeit.repeat(
+            lambda: list(mapper(lambda _: square @ square, range(_EXPERTS))), number=1, repeat=3
+        )
+    return min(laps) / (_EXPERTS * _INDUCING) * _PRODUCTS_PER_ROW

@@ -1,8 +1,11 @@
 """A network's weights and a trainer's state as bytes."""
 
-from typing import Any, BinaryIO
+import io
+import zipfile
+from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from safetensors import torch as safetensors
 from torch import nn
 
@@ -22,9 +25,9 @@ def dump_weights(model: Segmenter) -> bytes:
 def restore_network(
     architecture: Architecture, normalisation: dict[str, list[float]], weights: bytes
 ) -> Segmenter:
-    tensors = safetensors.load(weights)
     network: nn.Module
     try:
+        tensors = safetensors.load(weights)
         if architecture.network is Network.EXPERTS:
             encoder: Any = build_encoder(architecture.backbone, RANDOM).network
             network = PatchExperts.from_tensors(encoder, tensors, architecture.n_classes)
@@ -35,7 +38,7 @@ def restore_network(
             network.load_state_dict(tensors, assign=True)
     except InputError:
         raise
-    except (KeyError, RuntimeError, TypeError, ValueError):
+    except (KeyError, RuntimeError, TypeError, ValueError, SafetensorError):
         raise InputError(
             f"The model's weights do not fit {architecture.network} on {architecture.backbone}."
         ) from None
@@ -43,9 +46,15 @@ def restore_network(
     return model.to(memory_format=torch.channels_last)
 
 
-def dump_state(state: dict[str, Any], file: BinaryIO) -> None:
-    torch.save(state, file)
+def dump_state(state: dict[str, Any]) -> bytes:
+    # Not straight to a file: torch would report a full disk as an error of its own.
+    torch.save(state, buffer := io.BytesIO())
+    return buffer.getvalue()
 
 
-def load_state(file: BinaryIO) -> dict[str, Any]:
-    return torch.load(file, map_location="cpu", weights_only=True)
+def load_state(content: bytes) -> dict[str, Any] | None:
+    """None if it is cut short, as after a power cut."""
+    if not zipfile.is_zipfile(buffer := io.BytesIO(content)):
+        return None
+    buffer.seek(0)
+    return torch.load(buffer, map_location="cpu", weights_only=True)

@@ -51,16 +51,14 @@ class Fitted:
 def fit(job: Job, hardware: Hardware, progress: Progress | None, *, first: bool) -> Fitted:
     """Train, from the job's checkpoint if there is one. Only the `first` process writes."""
     began = time.perf_counter()
-    resuming = job.checkpoint.exists()
+    state = load_state(job.checkpoint.read_bytes()) if job.checkpoint.exists() else None
     torch.manual_seed(job.seed)
     # The others get their weights from the first process.
-    model = build_network(job.architecture, job.weights if first and not resuming else RANDOM)
+    model = build_network(job.architecture, job.weights if first and not state else RANDOM)
     trainer = Trainer(model, job.training, job.recipe, hardware, job.seed)
     history: list[dict[str, Any]] = []
     seconds = job.seconds and max(job.seconds - (time.perf_counter() - began), job.seconds / 2)
-    if resuming:
-        with job.checkpoint.open("rb") as file:
-            state = load_state(file)
+    if state:
         trainer.restore(state)
         history, seconds = state["history"], state["seconds"]
     resumed_at = trainer.position.step
@@ -68,8 +66,7 @@ def fit(job: Job, hardware: Hardware, progress: Progress | None, *, first: bool)
     def save() -> float:
         """Write a checkpoint, and return when the next is due."""
         start, draft = time.perf_counter(), job.checkpoint.with_suffix(".draft")
-        with draft.open("wb") as file:
-            dump_state(trainer.state() | {"history": history, "seconds": seconds}, file)
+        draft.write_bytes(dump_state(trainer.state() | {"history": history, "seconds": seconds}))
         draft.replace(job.checkpoint)
         end = time.perf_counter()
         return end + max(_MIN_CHECKPOINT_SECONDS, (end - start) / _CHECKPOINT_SHARE)

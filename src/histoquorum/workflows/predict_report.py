@@ -36,8 +36,7 @@ def case_rows(card: ModelCard, receipts: dict[str, Receipt], grader: Grader) -> 
             "image": name,
             "seen": seen.get(receipt["sha256"]) or seen.get((name_key(name), *receipt["shape"])),
             "uncertainty": receipt["uncertainty"],
-            # A pattern's share is of what was segmented: all of a picture, or a slide's tissue.
-            **grader.grade(card.classes, np.array(receipt["areas"]), [sum(receipt["areas"])]),
+            **grader.grade(card.classes, np.array(receipt["areas"]), receipt["shape"]),
             "rank": ranks.get(name),
             "mpp": receipt["mpp"],
             **area_cells(card.classes, np.array(receipt["areas"])),

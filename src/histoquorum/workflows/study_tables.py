@@ -13,6 +13,7 @@ from histoquorum.errors import InputError
 from histoquorum.io.classes import ClassSet
 from histoquorum.io.classes_table import write_classes
 from histoquorum.io.decisions import Verdict, by_image
+from histoquorum.io.images import MAX_PIXELS
 from histoquorum.io.output import write_json
 from histoquorum.io.tables import write_table
 from histoquorum.metrics.confusion import accuracy, cohen_kappa, dice, mean_defined
@@ -92,7 +93,9 @@ class Grader:
         patterns: Counter[int] = Counter()
         for each, area in zip(classes.classes, areas.tolist(), strict=True):
             patterns[each.pattern or 0] += area
-        grade = gleason_grade(patterns, min_area=self.min_pattern_share * math.prod(shape))
+        # Most of a slide is glass, and a share of all that would be a sizeable tumour.
+        size = min(math.prod(shape), MAX_PIXELS)
+        grade = gleason_grade(patterns, min_area=self.min_pattern_share * size)
         return {"gleason_score": grade.score, "grade_group": grade.group}
 
 

@@ -115,6 +115,8 @@ def train_model(
     with output_folder(
         out, command="train", inputs=reading.inputs + extra, resumable=True
     ) as stage:
+        for path in stage.path.iterdir():  # of a killed run, whose settings may have been others
+            path.unlink()
         fingerprint = _fingerprint(request, reading)
         if result := _finished(stage, out, fingerprint):
             from_first(None)
