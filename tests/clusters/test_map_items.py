@@ -102,13 +102,11 @@ def test_a_worker_that_cannot_see_a_file_says_so(scheduler):
             run(partial(print, own / "to be written"), [1])
 
 
-def test_another_version_is_refused_at_the_start_and_on_a_late_worker(scheduler, monkeypatch):
+def test_another_version_is_refused(scheduler, monkeypatch):
     with cluster(scheduler):
         monkeypatch.setattr(clusters, "__version__", "0.0.1")
         with pytest.raises(InputError, match=r"worker on .* has histoquorum .* this is 0\.0\.1"):
             run(str, [1])
-    with pytest.raises(InputError, match=r"worker tcp.* this is 0\.0\.1"), cluster(scheduler):
-        pass
 
 
 def test_the_task_of_a_killed_worker_runs_again(scheduler, tmp_path):

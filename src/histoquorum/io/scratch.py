@@ -1,10 +1,12 @@
 """Vote tables kept on disk between passes, so that memory does not grow with the study."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from histoquorum.consensus.runs import Runs
 from histoquorum.consensus.table import VoteTable
@@ -13,28 +15,39 @@ _CACHE_BYTES = 256 * 2**20
 
 
 def save_table(stem: Path, table: VoteTable) -> None:
-    with stem.with_suffix(".table").open("wb") as file:
-        for array in (table.votes, table.counts, np.array(table.n_classes), table.raters):
-            np.save(file, array)
-
-
-def save_runs(stem: Path, runs: Runs) -> None:
-    with stem.with_suffix(".runs").open("wb") as file:
-        edges = runs.edges.astype(np.min_scalar_type(runs.edges[-1]))
-        for array in (np.array(runs.shape), edges, runs.rows):
-            np.save(file, array)
+    numbers = np.r_[table.n_classes, table.votes.shape, table.raters, table.counts]
+    _write(stem.with_suffix(".table"), numbers.astype(np.int64), table.votes)
 
 
 def load_table(stem: Path) -> VoteTable:
-    with stem.with_suffix(".table").open("rb") as file:
-        votes, counts, n_classes, raters = (np.load(file) for _ in range(4))
-    return VoteTable(votes, counts, int(n_classes), raters)
+    data = np.fromfile(stem.with_suffix(".table"), np.uint8)
+    n_classes, n_raters, n_rows = data[:24].view(np.int64).tolist()
+    numbers = data[24 : 24 + 8 * (n_raters + n_rows)].view(np.int64)
+    votes = data[24 + numbers.nbytes :].reshape(n_raters, n_rows)
+    # Copied, or whoever keeps the raters would keep the whole table in memory.
+    return VoteTable(votes, numbers[n_raters:], n_classes, numbers[:n_raters].copy())
+
+
+def save_runs(stem: Path, runs: Runs) -> None:
+    header = np.array([*runs.shape, len(runs.rows)], np.int64)
+    _write(stem.with_suffix(".runs"), header, runs.edges.astype(_edge_type(runs.shape)), runs.rows)
 
 
 def load_runs(stem: Path) -> Runs:
-    with stem.with_suffix(".runs").open("rb") as file:
-        shape, edges, rows = (np.load(file) for _ in range(3))
-    return Runs(tuple(shape.tolist()), edges.astype(np.int64), rows)
+    data = np.fromfile(stem.with_suffix(".runs"), np.uint8)
+    height, width, count = data[:24].view(np.int64).tolist()
+    edges = data[24 : -4 * count].view(_edge_type((height, width))).astype(np.int64)
+    return Runs((height, width), edges, data[-4 * count :].view(np.int32))
+
+
+def _edge_type(shape: tuple[int, ...]) -> type[np.integer]:
+    return np.uint32 if math.prod(shape) < 2**32 else np.int64
+
+
+def _write(path: Path, *arrays: NDArray[Any]) -> None:
+    """With no .npy headers, which take longer to parse than a small image takes to fuse."""
+    with path.open("wb") as file:
+        file.writelines(np.ascontiguousarray(array).data for array in arrays)
 
 
 def load_kept(stem: Path, raters: Sequence[int]) -> VoteTable:

@@ -38,7 +38,7 @@ def cluster(address: str | None) -> Iterator[None]:
         connected = Cluster(client, address)
         with connected.explaining_failures():
             connected.wait_for_threads()
-            connected.check_versions()
+            connected.check_installed()
         token = _current.set(connected)
         try:
             yield
@@ -142,14 +142,14 @@ class Cluster:
             time.sleep(_POLL_SECONDS / 5)
         return threads
 
-    def check_versions(self) -> None:
+    def check_installed(self) -> None:
+        """Each task checks the version itself: an editable installation misstates its own."""
         found = self._client.get_versions(packages=["histoquorum"])
         members = {f"The worker {name}": each for name, each in found["workers"].items()}
         for member, versions in (members | {"The scheduler": found["scheduler"]}).items():
-            if (version := versions["packages"]["histoquorum"]) != __version__:
-                has = f"histoquorum {version}" if version else "no histoquorum"
+            if not versions["packages"]["histoquorum"]:
                 raise InputError(
-                    f"{member} has {has}, but this is {__version__}. "
+                    f"{member} has no histoquorum. "
                     "Start the cluster from the same environment as this command."
                 )
 

@@ -46,7 +46,7 @@ def pack(value: Any) -> bytes:
 def run_task(version: str, function: bytes, item: bytes) -> bytes:
     """The packed result or error. Dask's own errors then always mean a fault of the cluster."""
     try:
-        if version != __version__:  # a worker that joined after the client's check
+        if version != __version__:
             raise InputError(
                 f"The worker on {platform.node()} has histoquorum {__version__}, but this is "
                 f"{version}. Start the cluster from the same environment as this command."

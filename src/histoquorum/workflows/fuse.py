@@ -104,7 +104,7 @@ def fuse(
         summary = summarise(survey, metrics, rows)
         result = StudyResult(Path(out), metrics, summary, survey.classes, rows)
         result.write(stage.path)
-        write_study_report(stage.path, survey, result, shown, pool, plans)
+        write_study_report(stage.path, survey, result, shown, pool, [each.plan for each in fused])
         stage.record = run_record(survey, settings, seed)
     return result
 

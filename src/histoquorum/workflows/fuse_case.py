@@ -1,6 +1,6 @@
 """The last pass of `fuse`: write one image's files, and measure each method's result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -80,5 +80,5 @@ def fuse_case(plan: CasePlan, *, products: Products) -> tuple[FusedCase, NDArray
 
     areas = {method: table.area(each) for method, each in labels.items()}
     tied = int(table.counts[fusion.vote.tied].sum())
-    fused = FusedCase(plan, areas, tied, fusion.own_fit.converged)
+    fused = FusedCase(replace(plan, own_fit=fusion.own_fit), areas, tied, fusion.own_fit.converged)
     return fused, table.against(labels[products.reference])

@@ -39,6 +39,7 @@ class CasePlan:
     rule: TieRule
     choices: dict[Method, Choice]
     study_fit: StapleFit | None
+    own_fit: StapleFit | None = None  # once some step has made it
 
 
 def find_rater(raters: Sequence[str], name: str | None) -> int | None:
@@ -97,7 +98,7 @@ class CaseFusion:
 
     @cached_property
     def own_fit(self) -> StapleFit:
-        return fit_staple([self.table], len(self.plan.rule.standing))
+        return self.plan.own_fit or fit_staple([self.table], len(self.plan.rule.standing))
 
     def labels(self, method: Method) -> Labels:
         """The image's mask: the method's consensus, unless the reviewer picked a map."""

@@ -1,0 +1,119 @@
+"""Networks: 1, 3 and 30 cores of 450², all used for training, for one epoch.
+`compare`: 5, 8 and 80 of 128², with tiny networks."""
+
+import json
+import math
+from functools import cache
+
+import torch
+from timing import SEED, fresh, row, seconds
+
+import histoquorum as hq
+from histoquorum.choices import Network
+from histoquorum.segment.hardware import Hardware
+from histoquorum.segment.networks import build_encoder, build_network
+from histoquorum.segment.recipe import EXPERTS, VIT, Architecture
+
+SIDE = 450
+HARDWARE = Hardware.find("cpu")
+
+
+def noise(count, side):
+    return torch.randint(256, (count, side, side, 3), dtype=torch.uint8)
+
+
+def per_call(work):
+    work()
+    return seconds(work)
+
+
+@cache
+def one_step():
+    """Forward, backward and the optimiser, on a batch that is already in memory."""
+    model = build_network(Architecture(Network.VIT, VIT.backbone, 4))
+    optimiser, batch = (
+        torch.optim.AdamW(model.parameters(), fused=True),
+        noise(VIT.batch_size, VIT.crop),
+    )
+
+    def step():
+        with HARDWARE.autocast():
+            model(batch).mean().backward()
+        optimiser.step()
+        optimiser.zero_grad()
+
+    return per_call(step)
+
+
+@cache
+def encoding(side):
+    """The frozen encoder on one picture."""
+    encoder, batch = build_encoder(EXPERTS.backbone, None), noise(2, side)
+    with torch.no_grad(), HARDWARE.autocast():
+        return per_call(lambda: encoder(batch)) / 2
+
+
+def measure(folder):
+    studies = [hq.simulate(fresh(folder), cores=n, size=SIDE, seed=SEED) for n in (1, 3, 30)]
+    splits, trained = {}, {}
+    for study in studies:
+        names = [case.name for case in hq.read_study(study).cases]
+        splits[study] = fresh(folder).with_suffix(".csv")
+        splits[study].write_text("image,part\n" + "".join(f"{name},train\n" for name in names))
+
+    for model, options, beside, floor in [
+        ("vit", {"epochs": 1}, "its bare steps", lambda m: m["step"] * one_step()),
+        ("experts", {}, "its encoder alone", lambda m: m["crops"] * encoding(EXPERTS.crop)),
+    ]:
+        options |= {"model": model, "device": "cpu"}
+
+        def train(study, options=options):
+            trained[study] = hq.train(study, fresh(folder), split=splits[study], **options)
+
+        def typed(study, options=options):
+            words = [f"--{name}={value}" for name, value in options.items()]
+            return ["train", study, "--split", splits[study], "--out", fresh(folder), *words]
+
+        row(
+            f"`train --model {model}`",
+            train,
+            beside,
+            lambda study, floor=floor: floor(trained[study].metrics),
+            studies,
+            typed,
+        )
+        made = trained[studies[1]].out
+        row(
+            f"`predict`, {model}",
+            lambda study, made=made: hq.predict(made, study, fresh(folder), device="cpu"),
+            "the encoder, with no overlap",
+            lambda study: len(hq.read_study(study).cases) * encoding(224) * math.pow(SIDE / 224, 2),
+            studies,
+            lambda study, made=made: ["predict", made, study, "--out", fresh(folder)],
+        )
+
+    tiny = {
+        "backbone": "test_resnet",
+        "weights": "random",
+        "crop": 64,
+        "epochs": 1,
+        "group": "none",
+    }
+    studies = [hq.simulate(fresh(folder), cores=n, size=128, seed=SEED) for n in (5, 8, 80)]
+
+    def compare(study):
+        trained[study] = hq.compare(study, fresh(folder), device="cpu", **tiny)
+
+    def training(study):
+        records = trained[study].out.rglob("model/metrics.json")
+        return sum(json.loads(path.read_bytes())["seconds"] for path in records)
+
+    words = [f"--{name}={value}" for name, value in tiny.items()]
+    row(
+        "`compare`",
+        compare,
+        "its training loops",
+        training,
+        studies,
+        lambda study: ["compare", study, "--out", fresh(folder), *words],
+    )
