@@ -54,8 +54,9 @@ def train_on_shades(folder):
         mask = Image.fromarray(shades).resize(image.size, Image.Resampling.NEAREST)
     mask.save(folder / "shades.png")
     (folder / "study.csv").write_text(f"image,rater,mask\n{CORE},threshold,shades.png\n")
-    options = {"model": "pspnet", "backbone": "resnet50", "crop": 192, "batch_size": 4}
-    hq.train(folder / "study.csv", folder / "model", scale=SCALE, epochs=10, **options)
+    options = {"model": "pspnet", "backbone": "resnet50", "crop": 384, "batch_size": 2}
+    options["augmentation"] = "geometry"  # restaining would change the shades to be learned
+    hq.train(folder / "study.csv", folder / "model", scale=SCALE, epochs=45, **options)
 
 
 def main():
@@ -74,6 +75,7 @@ def main():
                 path = contender(folder / "model", folder / f"{lap}-{index}")
                 times[name].append(time.perf_counter() - start)
                 masks[name] = np.array(Image.open(path))
+        shades = np.array(Image.open(folder / "shades.png"))
     seconds = {name: statistics.median(laps[1:]) for name, laps in times.items()}
     print("| Tool | Time | Ratio | Same label as MONAI |\n|---|---|---|---|")
     for name, mask in masks.items():
@@ -81,6 +83,7 @@ def main():
         print(f"| {name} | {seconds[name]:.2f} s | {ratio:.2f} | {same:.2%} |")
     shares = np.bincount(masks["MONAI"].ravel()) / masks["MONAI"].size
     print(f"\nShares of the mask's values: {shares.round(3).tolist()}")
+    print(f"It matches the shades on {np.mean(masks['MONAI'] == shades):.1%} of the pixels.")
 
 
 if __name__ == "__main__":

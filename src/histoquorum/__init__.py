@@ -1,5 +1,6 @@
 """Tools for pathology researchers whose experts disagree. For research, not diagnosis."""
 
+import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -83,6 +84,9 @@ __all__ = list(_EXPORTS)
 def __getattr__(name: str) -> Any:
     if name not in _EXPORTS:
         raise AttributeError(f"module 'histoquorum' has no attribute {name!r}")
+    # Importing torch makes a million objects and no garbage; looking for some takes a second.
+    collecting = gc.isenabled()
+    gc.disable()
     try:
         return getattr(import_module(f"histoquorum.{_EXPORTS[name]}"), name)
     except ModuleNotFoundError as error:
@@ -92,6 +96,9 @@ def __getattr__(name: str) -> Any:
             f'Networks need the "deep" extra ({error}). '
             'Run `pip install ".[deep]"` in your clone of histoquorum.'
         ) from None
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def __dir__() -> list[str]:

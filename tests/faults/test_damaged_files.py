@@ -183,6 +183,7 @@ def test_model_json(tmp_path):
 
     assert 0 < refusals(model / "model.json", versions, predict) < len(versions)
     (model / "model.json").write_bytes(whole)
+    shutil.rmtree(tmp_path / "out")
     weights = (model / "model.safetensors").read_bytes()
     assert refusals(model / "model.safetensors", [b"", weights[:-1]], predict) == 2
 

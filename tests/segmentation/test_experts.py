@@ -61,8 +61,10 @@ def test_they_learn_a_small_task_and_doubt_their_errors(study, tmp_path, options
 def test_the_stored_model_answers_as_the_trained_one_and_training_repeats(
     study, tmp_path, monkeypatch
 ):
-    fitted, fit = [], train.fit_patch_experts
-    monkeypatch.setattr(train, "fit_patch_experts", lambda *a: fitted.append(fit(*a)) or fitted[-1])
+    fitted, fit = [], fitting_experts.fit_patch_experts
+    monkeypatch.setattr(
+        fitting_experts, "fit_patch_experts", lambda *a: fitted.append(fit(*a)) or fitted[-1]
+    )
     # Gleason's classes include one that no mask here has.
     for name in "ab":
         hq.train(study, tmp_path / name, classes="gleason", **SMALL)

@@ -79,13 +79,14 @@ def test_tiles_are_blended_as_a_plain_loop_over_the_unchanged_network_would(netw
     model.eval()
     tall = 64 if shape[0] > 32 else 32
     padded = np.pad(image, ((0, max(0, tall - shape[0])), (0, 0), (0, 0)), "symmetric")
-    bells = [np.exp(-32 * ((np.arange(n) + 0.5) / n - 0.5) ** 2).clip(0.01) for n in (tall, 64)]
+    bells = [np.exp(-32 * ((np.arange(n) + 0.5) / n - 0.5) ** 2) for n in (tall, 64)]
+    window = np.outer(*bells).clip(0.001)
     sums, weights = np.zeros((3, *padded.shape[:2])), np.zeros(padded.shape[:2])
     for y in {min(y, len(padded) - tall) for y in range(0, len(padded), tall // 2)}:
         for x in {min(x, shape[1] - 64) for x in range(0, shape[1], 32)}:
             tile = torch.from_numpy(padded[None, y : y + tall, x : x + 64].copy())
-            sums[:, y : y + tall, x : x + 64] += model(tile)[0].detach().numpy() * np.outer(*bells)
-            weights[y : y + tall, x : x + 64] += np.outer(*bells)
+            sums[:, y : y + tall, x : x + 64] += model(tile)[0].detach().numpy() * window
+            weights[y : y + tall, x : x + 64] += window
     expected = torch.from_numpy(sums / weights).softmax(dim=0).numpy()[:, : shape[0]]
     bands = list(TiledPredictor(model, EXACT, 64, 0.5).probabilities(image))
     assert max(band.shape[1] for band in bands) <= 64
@@ -105,13 +106,13 @@ def test_enlarging_in_bands_equals_interpolating_the_whole(shape):
 def test_a_pspnets_first_stages_stay_in_float32_under_16_bit_prediction():
     model = build_network(Architecture(Network.PSPNET, "resnet10t", 3), "random")
     types = {}
-    for name in ("layer2", "layer4"):
+    for name in ("layer1", "layer4"):
         model.network.encoder[name].register_forward_hook(
             lambda _, __, output, name=name: types.update({name: output.dtype})
         )
     predictor = TiledPredictor(model, Hardware(torch.device("cpu"), torch.bfloat16), 64, 0)
     predictor.segment(scene(0, 64)[0], (64, 64))
-    assert types == {"layer2": torch.float32, "layer4": torch.bfloat16}
+    assert types == {"layer1": torch.float32, "layer4": torch.bfloat16}
 
 
 def test_backbone_weights_load_from_a_file_and_a_failure_is_an_error(tmp_path):

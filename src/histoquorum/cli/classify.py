@@ -1,11 +1,12 @@
 """`histoquorum classify`: fit, predict and validate."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+import histoquorum as hq
 from histoquorum.cli.console import progress_bars
 from histoquorum.cli.options import (
     Group,
@@ -17,10 +18,6 @@ from histoquorum.cli.options import (
     SkipBad,
     Workers,
 )
-
-if TYPE_CHECKING:
-    from histoquorum.io.labelled_images import LabelledImages
-    from histoquorum.workflows.classify_data import Recipe
 
 app = typer.Typer(
     help="Classify whole pictures with Gaussian-process experts.",
@@ -80,10 +77,8 @@ def fit(
     """Train a classifier on labelled pictures."""
     labelled = _read(data, images, image_column, labels, group, group_pattern)
     recipe = _recipe(features, experts, weighting, augment, seed)
-    from histoquorum.workflows.classify_fit import fit_classifier
-
     with progress_bars() as progress:
-        result = fit_classifier(
+        result = hq.fit_classifier(
             labelled,
             out,
             recipe,
@@ -113,10 +108,8 @@ def predict(
     scheduler: Scheduler = None,
 ) -> None:
     """Label new pictures, with confidence and reasons."""
-    from histoquorum.workflows.classify_predict import classify_images
-
     with progress_bars() as progress:
-        result = classify_images(
+        result = hq.classify_images(
             model,
             images,
             out,
@@ -162,10 +155,8 @@ def validate(
     """Cross-validate a classifier beside its baselines."""
     labelled = _read(data, images, image_column, labels, group, group_pattern)
     recipe = _recipe(features, experts, weighting, augment, seed)
-    from histoquorum.workflows.classify_validate import validate_classifier
-
     with progress_bars() as progress:
-        result = validate_classifier(
+        result = hq.validate_classifier(
             labelled,
             out,
             recipe,
@@ -193,10 +184,8 @@ def _read(
     labels: str | None,
     group: str | None,
     group_pattern: str | None,
-) -> "LabelledImages":
-    from histoquorum.io.labelled_images import read_labels
-
-    return read_labels(
+) -> Any:
+    return hq.read_labels(
         data,
         images=images,
         image_column=image_column,
@@ -206,9 +195,7 @@ def _read(
     )
 
 
-def _recipe(features: str, experts: Any, weighting: Any, augment: int, seed: int) -> "Recipe":
-    from histoquorum.workflows.classify_data import Recipe
-
-    return Recipe(
+def _recipe(features: str, experts: Any, weighting: Any, augment: int, seed: int) -> Any:
+    return hq.Recipe(
         features, int(experts) if experts.isdecimal() else experts, weighting, augment, seed
     )

@@ -1,6 +1,7 @@
 """The `histoquorum` command. Commands import their workflow when run, which keeps help fast."""
 
 import errno
+import gc
 import io
 import sys
 from typing import Annotated
@@ -67,3 +68,5 @@ def main() -> None:
         sys.exit(f"Error: {_explain(error)}")
     except MemoryError:
         sys.exit("Error: out of memory. Try fewer --workers.")
+    finally:
+        gc.freeze()  # or Python spends up to a second on collecting before it exits

@@ -1,5 +1,6 @@
 """Calling a public function with a command's options, which have the same names."""
 
+import gc
 from typing import Any
 
 import histoquorum
@@ -13,7 +14,9 @@ def run(function: str, options: dict[str, Any]) -> None:
     repair = arguments.pop("repair", False)
     if repair and arguments.setdefault("unclosed", Unclosed.REPAIR) is not Unclosed.REPAIR:
         raise InputError(f"--repair contradicts --unclosed {options['unclosed']}. Give one.")
+    command = getattr(histoquorum, function)
+    gc.freeze()  # what was imported is never garbage
     with progress_bars() as progress:
-        result = getattr(histoquorum, function)(**arguments, progress=progress)
+        result = command(**arguments, progress=progress)
     if result is not None:
         print(result)

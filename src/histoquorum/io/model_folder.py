@@ -52,6 +52,21 @@ def write_model(folder: Path, card: ModelCard, weights: bytes) -> None:
 
 
 def read_model(folder: Path) -> tuple[ModelCard, bytes]:
+    card, digest = _read_card(folder)
+    weights = (folder / _WEIGHTS).read_bytes() if (folder / _WEIGHTS).is_file() else b""
+    if hashlib.sha256(weights).hexdigest() != digest:
+        raise InputError(
+            f"{folder / _WEIGHTS} is missing, damaged or another model's. Copy it again."
+        )
+    return card, weights
+
+
+def read_card(folder: Path) -> ModelCard:
+    return _read_card(folder)[0]
+
+
+def _read_card(folder: Path) -> tuple[ModelCard, str]:
+    """With the digest of the weights."""
     path = folder / _CARD
     if not path.is_file():
         raise InputError(
@@ -75,12 +90,7 @@ def read_model(folder: Path) -> tuple[ModelCard, bytes]:
         raise InputError(f"{path} is damaged or is no segmenter ({error!r}).") from None
     if card is None:
         raise InputError(f"{path} has format version {version}. Upgrade histoquorum to read it.")
-    weights = (folder / _WEIGHTS).read_bytes() if (folder / _WEIGHTS).is_file() else b""
-    if hashlib.sha256(weights).hexdigest() != digest:
-        raise InputError(
-            f"{folder / _WEIGHTS} is missing, damaged or another model's. Copy it again."
-        )
-    return card, weights
+    return card, digest
 
 
 def model_digest(folder: Path) -> str:

@@ -11,7 +11,7 @@ from histoquorum.segment.pspnet import PSPNet
 from histoquorum.segment.recipe import STRIDE
 
 # Rounding in a ResNet's first stages moves borders most, and in a PSPNet they cost little.
-_EARLY_STAGES = ("conv1", "layer1", "layer2")
+_EARLY_STAGES = ("conv1", "layer1")
 
 
 class _FullPrecision(nn.Module):

@@ -12,13 +12,12 @@ from torch import nn
 from histoquorum.choices import Network
 from histoquorum.errors import InputError
 from histoquorum.segment.networks import Segmenter, build_encoder, build_network
-from histoquorum.segment.patch_experts import PatchExperts
 from histoquorum.segment.recipe import RANDOM, Architecture
 
 
 def dump_weights(model: Segmenter) -> bytes:
     network = model.network
-    state = network.tensors() if isinstance(network, PatchExperts) else network.state_dict()
+    state = getattr(network, "tensors", network.state_dict)()  # the experts have more than that
     return safetensors.save({name: tensor.cpu().contiguous() for name, tensor in state.items()})
 
 
@@ -29,6 +28,9 @@ def restore_network(
     try:
         tensors = safetensors.load(weights)
         if architecture.network is Network.EXPERTS:
+            # Here, since scikit-learn takes most of a second to import.
+            from histoquorum.segment.patch_experts import PatchExperts
+
             encoder: Any = build_encoder(architecture.backbone, RANDOM).network
             network = PatchExperts.from_tensors(encoder, tensors, architecture.n_classes)
         else:

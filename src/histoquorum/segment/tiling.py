@@ -23,6 +23,7 @@ Pixels = NDArray[np.uint8]
 
 _BATCH_PIXELS = {"cpu": 2**18, "cuda": 2**23}
 _STRIPE_VALUES = 3 * 2**23  # logits in a row of tiles, past which an image is cut into stripes
+_LEAST_WEIGHT = 1e-3  # as in MONAI, so that a network gives the same mask in both
 _BAND_ROWS = 128
 _BATCHES_AHEAD = 3
 
@@ -103,7 +104,7 @@ class TiledPredictor:
         batches = _read_ahead(canvas, corners, (tall, wide), per_batch)
         logits = (each for batch in batches for each in self._logits(batch))
 
-        window = torch.outer(_bell(tall), _bell(wide)).to(device)
+        window = torch.outer(_bell(tall), _bell(wide)).clamp(min=_LEAST_WEIGHT).to(device)
         # The last plane sums the weights.
         sums = torch.zeros(self.n_classes + 1, tall, lefts[-1] + wide - origin, device=device)
         reached = 0  # the row down to which tiles have added to `sums`
@@ -169,4 +170,4 @@ def _band(sums: torch.Tensor, lefts: list[int], tile: int, width: int) -> NDArra
 def _bell(size: int) -> torch.Tensor:
     """A Gaussian weight across a tile, because a network is least sure near a tile's edge."""
     offsets = (torch.arange(size) - (size - 1) / 2) / (size / 8)
-    return torch.exp(-0.5 * offsets**2).clamp(min=0.01)
+    return torch.exp(-0.5 * offsets**2)

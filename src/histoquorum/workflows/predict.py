@@ -6,7 +6,7 @@ from pathlib import Path
 from histoquorum.defaults import OVERLAP
 from histoquorum.errors import BadFilesError, InputError
 from histoquorum.io.classes_table import write_classes
-from histoquorum.io.model_folder import model_digest, read_model
+from histoquorum.io.model_folder import model_digest, read_card
 from histoquorum.io.output import Stage, output_folder, refuse_overlap
 from histoquorum.io.picture_list import list_pictures
 from histoquorum.io.tables import write_table
@@ -51,7 +51,7 @@ def predict(
     if not isinstance(images, Mapping):
         refuse_overlap(out, [Path(images)])
         images = list_pictures(Path(images))
-    card, _ = read_model(model)
+    card = read_card(model)
     scaling = working_scale(model, card.scaling, mpp, image_mpp)
     grader = Grader(min_pattern_share)
     network = Network(model, model_digest(model), tile or card.tile, overlap, device, float32)

@@ -17,7 +17,6 @@ from histoquorum.segment.networks import check_backbone
 from histoquorum.segment.processes import from_first, process_count, process_group
 from histoquorum.segment.recipe import RANDOM, default_network, make_recipe
 from histoquorum.workflows.fitting import fit
-from histoquorum.workflows.fitting_experts import fit_patch_experts
 from histoquorum.workflows.fusion import find_rater
 from histoquorum.workflows.parallel import Pool, Progress
 from histoquorum.workflows.reading import Reading, StudyOptions, open_study, settings_of
@@ -128,6 +127,9 @@ def train_model(
             spent = time.perf_counter() - started
             job = replace(job, seconds=max(60 * minutes - spent, 30 * minutes))
         if request.recipe.network is Network.EXPERTS:
+            # Here, since scikit-learn takes most of a second to import.
+            from histoquorum.workflows.fitting_experts import fit_patch_experts
+
             from_first(None)  # too little work to share
             fitted = fit_patch_experts(job, hardware, progress)
         else:
