@@ -191,7 +191,6 @@ def test_model_json(tmp_path):
 @pytest.mark.filterwarnings("ignore::UserWarning:PIL")
 @pytest.mark.parametrize("role", ["masks/a/x.tif", "images/x.tif"])
 def test_slides_and_their_masks(tmp_path, role):
-    pytest.importorskip("imagecodecs")
     study, rng = tmp_path / "study", random.Random(0)
     write_slide(study / "images/x.tif", on_glass((256, 256), {}), levels=2)
     write_slide(study / "masks/a/x.tif", np.zeros((256, 256), np.uint8), levels=2)

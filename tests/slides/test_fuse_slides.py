@@ -16,8 +16,6 @@ from histoquorum.io.pyramids import read_mask_bands, write_pyramid
 from histoquorum.io.slides import stated_mpp
 from histoquorum.workflows.study_tables import Grader
 
-pytest.importorskip("imagecodecs")
-
 SHAPE = (1100, 1300)  # several tiles, and no multiple of one
 
 

@@ -143,7 +143,6 @@ def test_a_shadow_is_glass():
 
 
 def test_the_real_biopsys_glands_and_stained_pixels_are_kept(shared_data):
-    pytest.importorskip("imagecodecs")
     path, mask = sorted((shared_data / "slides").glob("*.tiff"))
     labels, pixels = tifffile.imread(mask)[..., 0], tifffile.imread(path)
     with open_slide(path) as slide:

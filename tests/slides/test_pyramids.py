@@ -83,7 +83,6 @@ def test_masks_of_any_layout_come_in_exact_bands(tmp_path, monkeypatch, layout, 
 
 
 def test_the_real_mask(shared_data):
-    pytest.importorskip("imagecodecs")
     path = next((shared_data / "slides").glob("*_mask.tiff"))
     assert np.array_equal(np.concatenate(list(read_mask_bands(path))), tifffile.imread(path))
 

@@ -14,12 +14,14 @@ from histoquorum.errors import InputError
 from histoquorum.io.classes import MAX_VALUE
 from histoquorum.io.images import open_image, orientation, pending_turn, turn
 from histoquorum.io.masks import MaskFile, Mode
+from histoquorum.io.png_masks import png_runs
 from histoquorum.io.pyramids import read_mask_bands
 from histoquorum.io.slides import is_slide
 from histoquorum.io.smoothed_masks import not_a_mask, sharpened
 
 _KORNIA_MODES = {"L": "mono", "P": "mono", "RGB": "rgb"}
 _MAX_SLIDE_VALUES = 256
+_PIXELS_FOR_RUNS = 2**19
 
 
 def read_mask(path: Path) -> MaskFile:
@@ -30,16 +32,17 @@ def read_mask(path: Path) -> MaskFile:
         if not lossy and (pages := getattr(image, "n_frames", 1)) > 1:
             raise InputError(f"{path} has {pages} pages. Export one mask per file.")
         turned, tagged, palette = pending_turn(image), orientation(image) != 1, []
+        pixels: NDArray[Any] | RunMask
         if image.mode == "P":
             # `getpalette` would decode the pixels, which `_decode` does faster.
             assert image.palette is not None
-            mode, pixels = Mode.PALETTE, _decode(path, image)
+            mode, pixels = Mode.PALETTE, _values(path, image)
             raw = image.format == "PNG"
             palette = list(image.palette.palette) if raw else image.getpalette() or []
         elif image.mode == "1":
             mode, pixels = Mode.BIT, np.asarray(image).astype(np.uint8)
         elif image.mode == "L":
-            mode, pixels = Mode.GREY, _decode(path, image)
+            mode, pixels = Mode.GREY, _values(path, image)
         elif image.mode.startswith(("I", "F")):
             mode, pixels = Mode.DEEP, _as_16_bit(path, np.asarray(image))
         elif image.format == "PNG" and str(image.tile[0].args).endswith(";16B"):
@@ -47,7 +50,8 @@ def read_mask(path: Path) -> MaskFile:
         else:
             rgb = _decode(path, image) if image.mode == "RGB" else np.array(image.convert("RGBA"))
             mode, pixels = Mode.COLOUR, _packed(rgb)
-    file = MaskFile(path, mode, turn(pixels, turned), palette, oriented=tagged)
+    upright = pixels if isinstance(pixels, RunMask) else turn(pixels, turned)
+    file = MaskFile(path, mode, upright, palette, oriented=tagged)
     return sharpened(file, lossy=True) if lossy else file
 
 
@@ -81,9 +85,23 @@ def _read_large(path: Path) -> MaskFile:
     return MaskFile(path, mode, RunMask.of_bands(map(values, bands)), palette)
 
 
+def _values(path: Path, image: ImageFile) -> NDArray[Any] | RunMask:
+    """Of a grey or palette file."""
+    plain = (
+        _is_whole_byte_png(image) and not image.info.get("interlace") and orientation(image) == 1
+    )
+    if plain and image.width * image.height >= _PIXELS_FOR_RUNS:
+        return png_runs(path.read_bytes(), image.height, image.width) or _decode(path, image)
+    return _decode(path, image)
+
+
+def _is_whole_byte_png(image: ImageFile) -> bool:
+    return image.format == "PNG" and image.tile[0].args == image.mode
+
+
 def _decode(path: Path, image: ImageFile) -> NDArray[Any]:
-    # kornia-rs is the fastest PNG decoder we measured, but it reads only whole bytes a channel.
-    if image.format == "PNG" and image.tile[0].args == image.mode:
+    # kornia-rs is the fastest general PNG decoder we measured, but reads only whole bytes.
+    if _is_whole_byte_png(image):
         shape, mode = (image.height, image.width), _KORNIA_MODES[image.mode]
         pixels = kornia_io.decode_image_png_u8(path.read_bytes(), shape, mode)
         return pixels if mode == "rgb" else pixels.reshape(shape)

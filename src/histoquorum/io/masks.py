@@ -12,6 +12,7 @@ from histoquorum.consensus.run_masks import RunMask
 from histoquorum.consensus.runs import cell_centres
 from histoquorum.errors import InputError
 from histoquorum.io.classes import Colour
+from histoquorum.io.images import MAX_PIXELS
 
 
 class Mode(StrEnum):
@@ -42,7 +43,14 @@ class MaskFile:
     palette: list[int] = field(default_factory=list)
     names: list[tuple[str, Colour | None]] = field(default_factory=list)  # of each value
     sharpened: bool = False
+    checked: bool = False  # for smoothing, before it was scaled
     oriented: bool = False  # it was turned upright by an EXIF tag of its own
+
+    def painted(self) -> NDArray[Any] | None:
+        """The pixels as an array, unless they are a whole slide's."""
+        if not isinstance(self.pixels, RunMask):
+            return self.pixels
+        return self.pixels.band(0, self.pixels.shape[0]) if self.pixels.size <= MAX_PIXELS else None
 
     def inks(self, values: NDArray[np.int64], counts: NDArray[np.int64]) -> list[Ink]:
         """Describe the distinct `values` of `pixels`, given how often each occurs."""

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from histoquorum.errors import InputError
 from histoquorum.io.tiff_planes import (
-    MISSING_EXTRA,
     TiffPlane,
     believable_mpp,
     check_size,
@@ -191,7 +190,10 @@ def _from_openslide(path: Path, stack: ExitStack) -> Slide:
     try:
         import openslide
     except ImportError:
-        raise InputError(f"Slides such as {path} {MISSING_EXTRA}") from None
+        raise InputError(
+            f'Slides such as {path} need the "slides" extra. '
+            'Run `pip install ".[slides]"` in your clone of histoquorum.'
+        ) from None
     source = stack.enter_context(openslide.OpenSlide(path))
     check_size(path, source.dimensions[::-1])
 

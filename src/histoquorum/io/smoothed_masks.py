@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from histoquorum.consensus.run_masks import RunMask
 from histoquorum.errors import InputError
 from histoquorum.geometry.sharpening import count_without_area, may_be_blended, sharpen
 from histoquorum.io.masks import MaskFile, Mode
@@ -28,13 +27,17 @@ def not_a_mask(path: Path) -> InputError:
 
 def settled(file: MaskFile, values: NDArray[np.int64], counts: NDArray[np.int64]) -> MaskFile:
     """`file` itself if its distinct `values` can be classes, or else a sharpened copy."""
-    if file.sharpened or isinstance(file.pixels, RunMask):
+    if file.sharpened or file.checked or file.mode is Mode.SHAPES:
         return file
-    if len(values) > _MAX_SCATTERED_VALUES and _scattered(file.pixels) > _MAX_SCATTERED_VALUES:
+    many = len(values) > _MAX_SCATTERED_VALUES
+    blended = file.mode in _EIGHT_BIT and may_be_blended(_as_seen(file.rgba(values)), counts)
+    if not (many or blended) or (pixels := file.painted()) is None:
+        return file
+    if many and _scattered(pixels) > _MAX_SCATTERED_VALUES:
         return sharpened(file)
-    if file.mode not in _EIGHT_BIT or not may_be_blended(_as_seen(file.rgba(values)), counts):
+    if not blended:
         return file
-    thin = count_without_area(_as_seen(file.rgba(file.pixels)))
+    thin = count_without_area(_as_seen(file.rgba(pixels)))
     if thin < _MIN_SMOOTHING_LEVELS:
         return file
     try:
@@ -47,9 +50,9 @@ def settled(file: MaskFile, values: NDArray[np.int64], counts: NDArray[np.int64]
 
 
 def sharpened(file: MaskFile, *, lossy: bool = False) -> MaskFile:
-    if isinstance(file.pixels, RunMask) or file.mode not in _EIGHT_BIT:
+    if file.mode not in _EIGHT_BIT or (pixels := file.painted()) is None:
         raise not_a_mask(file.path)
-    rgba = file.rgba(file.pixels)
+    rgba = file.rgba(pixels)
     seen = _as_seen(rgba)
     if not (found := sharpen(seen)):
         if lossy:
@@ -61,7 +64,7 @@ def sharpened(file: MaskFile, *, lossy: bool = False) -> MaskFile:
     codes, colours = found
     firsts = [np.argmax(seen.view(np.uint32) == colour) for colour in colours.view(np.uint32)]
     if file.mode is Mode.GREY and not lossy:
-        return replace(file, pixels=file.pixels.take(firsts)[codes], sharpened=True)
+        return replace(file, pixels=pixels.take(firsts)[codes], sharpened=True)
     # A palette that holds blends was made by the program that saved it, so its order means nothing.
     packed = rgba.view(np.uint32).take(firsts)[codes]
     return replace(file, mode=Mode.LOSSY if lossy else Mode.COLOUR, pixels=packed, sharpened=True)

@@ -14,9 +14,6 @@ from numpy.typing import NDArray
 from histoquorum.errors import InputError
 
 MAX_SIDE = 500_000  # a whole 75 mm slide at 0.17 µm a pixel is 440,000
-MISSING_EXTRA = (
-    'need the "slides" extra. Run `pip install ".[slides]"` in your clone of histoquorum.'
-)
 
 _MAX_SEGMENT_BYTES = 2**29
 _CACHE_BYTES = 2**26
@@ -37,8 +34,6 @@ def naming_failures(path: Path) -> Iterator[None]:
     except FileNotFoundError:
         raise InputError(f"{path} does not exist.") from None
     except Exception as error:  # decoders raise many kinds
-        if "imagecodecs" in str(error) and "require" in str(error):
-            raise InputError(f"Files compressed like {path} {MISSING_EXTRA}") from None
         raise InputError(f"{path} cannot be read ({error}). Copy or export it again.") from None
 
 

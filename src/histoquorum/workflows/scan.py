@@ -150,11 +150,11 @@ def _fitted(
     scan: Scan, rater: str, file: MaskFile, source: Path, frame: Frame, resize: bool
 ) -> MaskFile | None:
     """A mask in its image's size and orientation."""
-    if frame.orientation != 1 and not file.oriented and isinstance(file.pixels, np.ndarray):
+    if frame.orientation != 1 and not file.oriented and (stored := file.painted()) is not None:
         if not frame.tells_orientation:
             _note_rotation(scan, rater, source)
         elif not _proportional(file.pixels.shape, frame.shape):  # drawn on the pixels as stored
-            turned = turn(file.pixels, frame.orientation)
+            turned = turn(stored, frame.orientation)
             file = (
                 replace(file, pixels=turned) if _proportional(turned.shape, frame.shape) else file
             )
@@ -171,7 +171,8 @@ def _fitted(
         if not _tabulate(scan, alone):  # smoothed edges are known by their width, so before scaling
             return None
         scan.note(rater, Kind.RESIZED, f"{sizes} The mask was scaled to fit.")
-        return alone[rater].resized(frame.shape)
+        # Marked, since scaling would make a sound mask's thin classes look like blends.
+        return replace(alone[rater].resized(frame.shape), checked=True)
     scan.note(rater, Kind.SIZE_MISMATCH, f"{sizes} {remedy}")
     return None
 
