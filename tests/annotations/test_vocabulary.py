@@ -6,6 +6,7 @@ from PIL import Image
 from studies import disc, findings_of, fused_masks, photo, save, write_study
 
 import histoquorum as hq
+from histoquorum.io.classes_table import load_classes
 from histoquorum.io.model_folder import read_model
 
 LABELS = disc(2, 30, (190, 190), on=disc(1, 50, (70, 70)))
@@ -94,3 +95,10 @@ def test_training_refuses_masks_that_may_lie_across_a_rotated_image(tmp_path):
     assert len(findings_of(hq.fuse(study, tmp_path / "out"), "rotated-image")) == 2
     with pytest.raises(hq.InputError, match="EXIF rotation"):
         hq.train(study, tmp_path / "model", backbone="test_resnet", weights="random", epochs=1)
+
+
+@pytest.mark.parametrize("typed", ["Benign.", "\uff42enign", "BENIGN "])
+def test_a_class_name_typed_in_two_ways_is_one_class(tmp_path, typed):
+    (tmp_path / "c.csv").write_text(f"value,name\n0,{typed}\n1,benign\n", encoding="utf-8")
+    classes = load_classes(tmp_path / "c.csv")
+    assert (classes.index_of, classes.value_named("benign")) == ({0: 0, 1: 0}, 0)

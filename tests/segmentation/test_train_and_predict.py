@@ -277,3 +277,10 @@ def test_a_missing_extra_is_named(study, tmp_path):
         arguments = [sys.executable, "-c", script, *command, "--out", tmp_path / "out"]
         done = subprocess.run(arguments, capture_output=True, text=True, check=False)
         assert done.stderr.startswith('Error: Networks need the "deep" extra')
+
+
+def test_a_stored_transformer_of_format_version_2_still_works(tmp_path):
+    image, labels = scene(50)
+    stored = Path(__file__).with_name("segmenter-v2-vit")
+    hq.predict(stored, save(tmp_path / "a.png", image), tmp_path / "out")
+    assert np.mean(load(tmp_path / "out/masks/a.png") == np.uint8([0, 3, 4])[labels]) > 0.9

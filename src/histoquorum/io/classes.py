@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from histoquorum.io.cells import cell_key
 from histoquorum.io.pairing import name_key
 
 Colour = tuple[int, int, int]
@@ -79,7 +80,7 @@ class ClassSet:
         key = name_key(name)
         written = _PATTERN.fullmatch(key)
         values = [each.value for each in self.aliases if each.saved == key and not each.rater]
-        values += [each.value for each in self.classes if name_key(each.name) == key]
+        values += [each.value for each in self.classes if cell_key(each.name) == cell_key(name)]
         values += [c.value for c in self.classes if written and c.pattern == int(written[1])]
         values += [each.value for each in self.classes if each.background and key == UNDRAWN_NAME]
         return next(iter(values), None)

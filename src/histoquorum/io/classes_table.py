@@ -7,6 +7,7 @@ from pathlib import Path
 from PIL import ImageColor
 
 from histoquorum.errors import InputError
+from histoquorum.io.cells import cell_key
 from histoquorum.io.classes import (
     GLEASON,
     MAX_VALUE,
@@ -82,7 +83,7 @@ class _Rows:
     seen: set[int] = field(default_factory=set)
 
     def add(self, row: dict[str, str]) -> None:
-        role, key = row.get("role", "").casefold(), name_key(row["name"])
+        role, key = row.get("role", "").casefold(), cell_key(row["name"])
         if role not in ("", "background", "ignore"):
             raise ValueError(f"the role is {row['role']!r}; use background, ignore or nothing")
         if not key and role != "ignore":
@@ -101,7 +102,7 @@ class _Rows:
         if role == "ignore":
             self.ignored[value] = key
             if key not in ("", "ignored"):
-                self.aliases.setdefault(("", key), value)
+                self.aliases.setdefault(("", name_key(row["name"])), value)
             return
         new = MaskClass(value, row["name"], colour or default_colour(len(self.classes)))
         known = self.classes.get(key, new)
@@ -116,7 +117,7 @@ class _Rows:
         """A row that says which class a value, colour or annotation is in one rater's files."""
         values = {name: value for value, name in self.ignored.items()}
         values |= {key: each.value for key, each in self.classes.items()}
-        if (value := values.get(name_key(row["name"]))) is None:
+        if (value := values.get(cell_key(row["name"]))) is None:
             raise ValueError(f"{row['name']!r} is the name of no row without a rater")
         number = _whole_number(row["value"], "value", 0, MAX_VALUE) if row["value"] else None
         # A value beside a colour or a name is usually the class's own, copied with the row.
