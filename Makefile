@@ -21,10 +21,10 @@ gpu: .venv/.dev
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/.base: pyproject.toml | $(BIN)/python
+.venv/.base: pyproject.toml src/histoquorum/_version.py | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e .
 	touch $@
 
-.venv/.dev: pyproject.toml | $(BIN)/python
+.venv/.dev: pyproject.toml src/histoquorum/_version.py | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e ".[dev,deep,slides,cluster]"
 	touch $@

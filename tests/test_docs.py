@@ -50,7 +50,6 @@ def test_the_reference_has_every_public_name():
 def examples(tmp_path_factory):
     """Every input that the docs name."""
     pytest.importorskip("torch")
-    pytest.importorskip("imagecodecs")
     import openpyxl
 
     root = tmp_path_factory.mktemp("docs")

@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.svm import SVC
 from timing import SEED, fresh, row, seconds
 
@@ -104,7 +104,7 @@ def measure(folder):
             t, fresh(folder), baselines=[], max_experts=0, cache=False
         ),
         beside,
-        with_svm(lambda model, X, y: cross_val_predict(model, X, y, cv=10)),
+        with_svm(lambda model, X, y: cross_val_predict(model, X, y, cv=KFold(10))),
         tables,
         lambda t: ["classify", "validate", t, "--out", fresh(folder), uncached, *quick],
     )

@@ -1,4 +1,4 @@
-"""Networks: 1, 3 and 30 cores of 450², all used for training, for one epoch.
+"""Networks: 1, 3 and 30 cores of 450², all used for training; `vit` for one epoch.
 `compare`: 5, 8 and 80 of 128², with tiny networks."""
 
 import json

@@ -17,7 +17,7 @@ from histoquorum.io.study import Study
 from histoquorum.workflows.findings import Kind
 from histoquorum.workflows.parallel import Pool, Progress
 
-# The PNG decoder holds the GIL, so past this many pixels processes repay their start.
+# Much of the work holds the GIL, so past this many pixels processes repay their start.
 _PIXELS_FOR_PROCESSES = 3 * 10**9
 _PIXELS_PER_FILE = 2 * 10**6  # what the Python work on any mask is worth
 
