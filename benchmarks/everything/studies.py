@@ -3,10 +3,12 @@ Slides: 4,000², 14,000² and 44,272²."""
 
 import io
 import json
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import distributed
@@ -107,6 +109,7 @@ def measure(folder):
     )
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
+        mock.patch.dict(os.environ),  # in which Dask limits every library to one thread
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as workers,
         hq.cluster(workers.scheduler_address),
     ):

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from studies import snapshot
@@ -15,7 +16,8 @@ from histoquorum.workflows.parallel import map_items
 
 # Sends itself the signal once the first simulated core has been written.
 SCRIPT = """
-import os, sys
+import os, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 from histoquorum.cli.main import main
 number = int(sys.argv.pop())
 def hook(event, arguments):
@@ -47,6 +49,21 @@ def test_a_failed_write_names_its_remedy(monkeypatch, number, remedy):
     monkeypatch.setattr(command, "app", fail)
     with pytest.raises(SystemExit, match=f"Error: {os.strerror(number)}: out/cases.csv.*{remedy}"):
         command.main()
+
+
+def test_a_failure_waits_for_the_items_under_way():
+    """Or they would write to a folder that is gone, and abort Python as it exits."""
+    begun, ended = [], []
+
+    def work(item):
+        begun.append(item)
+        time.sleep(0.3 if item else 0.05)
+        ended.append(item)
+        return 1 / item
+
+    with pytest.raises(ZeroDivisionError):
+        list(map_items(work, range(50), stage="", workers=2))
+    assert sorted(begun) == sorted(ended) and len(begun) < 10
 
 
 def test_a_killed_worker_process_is_explained():

@@ -66,7 +66,8 @@ def test_batches_of_one_and_ignored_crops_do_no_harm(study, tmp_path, network):
 def test_a_killed_run_resumes_and_ends_like_an_unbroken_one(study, tmp_path):
     options = TINY | {"model": "pspnet", "epochs": 6}
     script = f"""
-import os, histoquorum as hq
+import os, torch, histoquorum as hq
+torch.set_num_threads({sys.modules["torch"].get_num_threads()})  # rounding depends on it
 from histoquorum.workflows import fitting
 fitting._MIN_CHECKPOINT_SECONDS, fitting._CHECKPOINT_SHARE = 0, 100
 def die(stage, done, total):

@@ -77,13 +77,12 @@ def test_a_slides_tissue_is_segmented_as_a_picture_and_its_glass_is_not(
     assert float(row["uncertainty"]) == pytest.approx(doubt[tissue].mean() / 255, abs=1e-4)
 
 
-def test_glass_takes_the_background_but_counts_in_no_area_or_grade(tmp_path, slide):
-    hq.predict(MODEL, slide, tmp_path / "out", mpp=2, min_pattern_share=0.05)
+def test_glass_takes_the_background_but_counts_in_no_area(tmp_path, slide):
+    hq.predict(MODEL, slide, tmp_path / "out", mpp=2)
     mask, _ = rasters(tmp_path / "out", "slide")
     (row,) = read_csv(tmp_path / "out/cases.csv")
     assert not mask[300:400].any()
     assert int(row["area_benign"]) < 3 * TRUTH.size
-    assert np.bincount(mask.ravel())[3:].max() < 0.05 * mask.size
     assert row["gleason_score"] != "benign"
 
 

@@ -1,7 +1,8 @@
 """Per-item work on all cores or on a cluster, with progress."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -18,6 +19,7 @@ Progress = Callable[[str, int, int], None]
 
 # Each worker holds one image's data, so a large machine does not use every core unasked.
 _DEFAULT_WORKERS = 8
+_ITEMS_AHEAD = 16  # for each thread, so that one slow item leaves none idle
 
 
 def worker_count(workers: int | None) -> int:
@@ -46,10 +48,11 @@ def map_items(
     n_jobs = worker_count(workers)
     if cluster := current_cluster():
         results = cluster.map(function, items)
-    else:
-        prefer = "processes" if processes else "threads"
-        pool = Parallel(n_jobs=n_jobs, prefer=prefer, return_as="generator", max_nbytes=None)
+    elif processes or n_jobs == 1:
+        pool = Parallel(n_jobs=n_jobs, prefer="processes", return_as="generator", max_nbytes=None)
         results = pool(delayed(function)(item) for item in items)
+    else:
+        results = _on_threads(function, items, n_jobs)
     try:
         for done, result in enumerate(results, start=1):
             if progress:
@@ -59,6 +62,21 @@ def map_items(
         raise InputError(
             "A worker process was killed, most likely for lack of memory. Try fewer --workers."
         ) from None
+
+
+def _on_threads(function: Callable[[T], R], items: Sequence[T], count: int) -> Iterator[R]:
+    """Unlike joblib's threads, these end their items before a failure or Ctrl-C goes on."""
+    waiting: deque[Future[R]] = deque()
+    pool = ThreadPoolExecutor(count)
+    try:
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) >= _ITEMS_AHEAD * count:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 @dataclass(frozen=True)
