@@ -99,3 +99,20 @@ def test_a_checkpoint_that_is_cut_short_is_passed_over(study, tmp_path):
     checkpoint.write_bytes(checkpoint.read_bytes()[:5000])
     again, clean = (hq.train(study, tmp_path / name, **QUICK).out for name in ("out", "clean"))
     assert results(again) == results(clean)
+
+
+def test_a_resumed_transformer_keeps_its_first_blocks_frozen(study, tmp_path):
+    import timm
+    from safetensors.torch import save_file
+
+    def stop(stage, done, _):
+        if stage == "Training" and done:
+            raise KeyboardInterrupt
+
+    save_file(timm.create_model("test_vit").state_dict(), weights := tmp_path / "w.safetensors")
+    options = QUICK | {"model": "vit", "backbone": "test_vit", "weights": weights, "epochs": 3}
+    with pytest.raises(KeyboardInterrupt):
+        hq.train(study, tmp_path / "out", progress=stop, **options)
+    again, clean = (hq.train(study, tmp_path / name, **options) for name in ("out", "clean"))
+    assert "resumed at step 1" in repr(again)
+    assert results(again.out) == results(clean.out)

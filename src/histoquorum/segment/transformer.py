@@ -10,7 +10,6 @@ from torch.nn import functional
 from histoquorum.errors import InputError
 from histoquorum.features.backbones import patch_side, spread_depths
 from histoquorum.segment.patches import load_encoder
-from histoquorum.segment.recipe import RANDOM
 
 _FROZEN_SHARE = 0.25  # of the blocks; the first ones see only texture, and skipping them is faster
 _ENCODER_RATE = 0.06  # of the head's: at the same rate the encoder would forget what it knows
@@ -27,13 +26,8 @@ class TransformerNet(nn.Module):
             raise InputError(
                 f"--model vit needs a plain vision transformer, such as dinov2, not {backbone}."
             )
-        self.patch, self.n_classes = patch, n_classes
+        self.patch = patch
         self.depths = spread_depths(list(range(len(self.encoder.blocks))))
-        if weights != RANDOM:
-            self.encoder.requires_grad_(False)
-            first = int(_FROZEN_SHARE * len(self.encoder.blocks))
-            for part in (self.encoder.blocks[first:], self.encoder.norm):
-                part.requires_grad_(True)
         width = len(self.depths) * self.encoder.embed_dim
         self.head = nn.Conv2d(width, n_classes * _CELLS**2, 1)
         self.context = nn.Conv2d(width, _DETAIL * _CELLS**2, 1)
@@ -58,6 +52,12 @@ class TransformerNet(nn.Module):
         )
         logits = coarse.float() + self.refine(functional.relu(fine + context))
         return _resized(logits, pixels)[:, :, :height, :width]
+
+    def freeze_first_blocks(self) -> None:
+        self.encoder.requires_grad_(False)
+        first = int(_FROZEN_SHARE * len(self.encoder.blocks))
+        for part in (self.encoder.blocks[first:], self.encoder.norm):
+            part.requires_grad_(True)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """Each with its `share` of the learning rate."""

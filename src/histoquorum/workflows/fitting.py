@@ -15,6 +15,7 @@ from histoquorum.segment.recipe import RANDOM, Architecture, Recipe
 from histoquorum.segment.sampling import Crops
 from histoquorum.segment.storage import dump_state, load_state
 from histoquorum.segment.training import Trainer
+from histoquorum.segment.transformer import TransformerNet
 from histoquorum.segment.validation import validate
 from histoquorum.workflows.parallel import Progress
 
@@ -55,6 +56,9 @@ def fit(job: Job, hardware: Hardware, progress: Progress | None, *, first: bool)
     torch.manual_seed(job.seed)
     # The others get their weights from the first process.
     model = build_network(job.architecture, job.weights if first and not state else RANDOM)
+    # By the job's weights, since a resumed run and the other processes are built from random ones.
+    if isinstance(model.network, TransformerNet) and job.weights != RANDOM:
+        model.network.freeze_first_blocks()
     trainer = Trainer(model, job.training, job.recipe, hardware, job.seed)
     history: list[dict[str, Any]] = []
     seconds = job.seconds and max(job.seconds - (time.perf_counter() - began), job.seconds / 2)
