@@ -36,7 +36,7 @@ def count_without_area(pixels: Colours) -> int:
 
 def sharpen(pixels: Colours) -> tuple[NDArray[np.uint8], Colours] | None:
     """Each pixel's position in a list of flat colours, and that list; None if that is no fit."""
-    packed = pixels.view(np.uint32)[..., 0]
+    packed = _pack(pixels)
     if np.mean(packed[::7, 1:] == packed[::7, :-1]) < 0.25:
         return None
     colours = _flat_colours(*_histogram(pixels, _calm(pixels, 5, 32)))

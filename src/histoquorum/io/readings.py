@@ -145,6 +145,8 @@ def _one_channel(
 
 def _restore_lossy(maps: Sequence[MapInks], known: ClassSet) -> list[MapInks]:
     """JPEG shifts a flat colour a little, so each takes a colour of the study that is near."""
+    if all(found.mode is not Mode.LOSSY for found in maps):
+        return list(maps)
     exact = dict.fromkeys(known.by_colour)
     for found in (found for found in maps if found.mode not in (Mode.LOSSY, Mode.SHAPES)):
         solid = (ink for ink in found.inks if not found.is_speck(ink))
