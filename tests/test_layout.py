@@ -18,7 +18,7 @@ LAYERS = [
     {"io"},
     {"networks", "simulation"},
     {"features"},
-    {"experts", "geometry"},
+    {"experts", "geometry", "inference"},
     {"consensus"},
     {"metrics"},
 ]
