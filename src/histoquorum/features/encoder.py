@@ -23,11 +23,12 @@ try:
         patch_side,
         spread_depths,
     )
-    from histoquorum.features.devices import find_device, has_bfloat16
+    from histoquorum.features.devices import BatchLimit, find_device, has_bfloat16, needing_memory
 except ImportError as error:
     raise needs_extra("Pretrained encoders need", "deep", error) from None
 
 MAX_SIDE = VIT_SIDE
+_SMALLER = "choose a smaller encoder"
 
 
 class Encoder:
@@ -65,7 +66,9 @@ class Encoder:
             self._size = tuple(config["input_size"][:0:-1])
 
         self._reduced = has_bfloat16(self._device)
-        self._network: Any = network.to(self._device, memory_format=torch.channels_last)
+        self._limit = BatchLimit(_SMALLER)
+        with needing_memory(_SMALLER):
+            self._network: Any = network.to(self._device, memory_format=torch.channels_last)
         self._mean, self._deviation = (
             255 * torch.tensor(config[key], device=self._device).view(3, 1, 1)
             for key in ("mean", "std")
@@ -89,7 +92,8 @@ class Encoder:
         results: list[list[NDArray[np.float32]]] = [[] for _ in pictures]
         for shape in {picture.shape for picture in pictures}:
             alike = [i for i, picture in enumerate(pictures) if picture.shape == shape]
-            for layer in self._layers(np.stack([pictures[i] for i in alike])):
+            parts = self._limit.map(self._layers, np.stack([pictures[i] for i in alike]))
+            for layer in map(np.concatenate, zip(*parts, strict=True)):
                 for index, vector in zip(alike, layer, strict=True):
                     results[index].append(vector)
         return results

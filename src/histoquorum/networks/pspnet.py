@@ -36,7 +36,7 @@ class Pyramid(nn.Module):
         batch, _, height, width = features.shape
         across, down = [], []
         for size, level, taps in zip(BINS, self.levels, self.pooled_taps, strict=True):
-            cells = level(functional.adaptive_avg_pool2d(features, size)).permute(0, 2, 3, 1)
+            cells = level(pool(features, size)).permute(0, 2, 3, 1)
             tapped = taps(cells).view(batch, size, size, 3, 3, -1)
             rows = torch.einsum(
                 "bijyxc,xwj->byiwc", tapped, _shifted_upsampling(size, width, cells)
@@ -45,6 +45,21 @@ class Pyramid(nn.Module):
             down.append(_shifted_upsampling(size, height, cells).transpose(0, 1).flatten(1))
         context = (torch.cat(down, 1) @ torch.cat(across, 1)).view(batch, height, width, -1)
         return functional.relu(self.norm(self.local(features) + context.permute(0, 3, 1, 2)))
+
+
+def pool(features: Tensor, size: int) -> Tensor:
+    """Adaptive average pooling, which Apple's GPUs lack unless `size` divides both sides."""
+    down, across = (_bins(size, length, features) for length in features.shape[2:])
+    rows = down @ features.permute(0, 2, 3, 1).flatten(2)
+    return (across @ rows.unflatten(2, (features.shape[3], -1))).permute(0, 3, 1, 2)
+
+
+def _bins(size: int, length: int, like: Tensor) -> Tensor:
+    """(size, length): each row averages the places that its bin touches."""
+    bins = torch.arange(size, device=like.device)[:, None]
+    places = torch.arange(length, device=like.device)
+    touched = ((places + 1) * size > bins * length) & (places * size < (bins + 1) * length)
+    return (touched / touched.sum(dim=1, keepdim=True)).to(like.dtype)
 
 
 def _shifted_upsampling(size: int, length: int, like: Tensor) -> Tensor:

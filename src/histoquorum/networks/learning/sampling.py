@@ -1,6 +1,5 @@
 """Training crops. Each depends only on the seed and its number, so a run resumes exactly."""
 
-import math
 from functools import lru_cache
 from typing import Protocol
 
@@ -8,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from histoquorum.choices import Augmentation
 from histoquorum.consensus.table import ABSTAIN
+from histoquorum.networks.learning.augmenting import crop_picture, random_view, warp
 from histoquorum.networks.recipe import TrainingRecipe
 
 # An image as (height, width, 3), with class indices as (height, width) or soft labels as
@@ -21,8 +20,6 @@ class ExampleSource(Protocol):
     def __getitem__(self, index: int, /) -> Example: ...
 
 
-_MAX_ZOOM = 1.25
-_STAIN_SPREAD = 0.15
 _TRIES = 4  # at finding a crop that is not all ignored, before one is put on a labelled pixel
 
 
@@ -57,62 +54,38 @@ class Crops:
         self.examples, self.epoch, self.recipe, self.seed = examples, epoch, recipe, seed
 
     def example_of(self, number: int) -> int:
-        lap, place = divmod(number, len(self.epoch))
-        return int(self.epoch[_order(self.seed, lap, len(self.epoch))[place]])
+        return entry_of(self.epoch, number, self.seed)
 
     def __getitem__(self, number: int) -> Example:
         image, labels = self.examples[self.example_of(number)]
         rng = np.random.default_rng([self.seed, 2, number])
-        size, augmentation = self.recipe.crop, self.recipe.augmentation
+        size = self.recipe.crop
+        slack = np.array(image.shape[1::-1]) - size
         for attempt in range(2 * _TRIES):
-            view = _random_view(rng, image.shape, self.recipe)
+            centre = rng.integers(np.minimum(slack, 0), np.maximum(slack, 0) + 1) + (size - 1) / 2
+            view = random_view(rng, centre, size, self.recipe)
             if attempt >= _TRIES and len(spots := np.argwhere(_labelled(labels))):
                 place = rng.integers(size // 4, size - size // 4, 2)
                 view[:, 2] = rng.choice(spots)[::-1] - view[:, :2] @ place
             target = _warp_labels(labels, view, size)
             if _labelled(target).any():
                 break
-        crop = _warp(image, view, size, cv2.INTER_LINEAR, cv2.BORDER_REFLECT)
-        return _restain(rng, crop) if augmentation is Augmentation.FULL else crop, target
+        return crop_picture(rng, image, view, size, self.recipe), target
 
 
 def _labelled(labels: NDArray[np.uint8]) -> NDArray[np.bool_]:
     return np.asarray(labels.any(axis=0) if labels.ndim == 3 else labels != ABSTAIN)
 
 
+def entry_of(epoch: NDArray[np.int64], number: int, seed: int) -> int:
+    """The entry at this place in an endless series of epochs, each in an order of its own."""
+    lap, place = divmod(number, len(epoch))
+    return int(epoch[_order(seed, lap, len(epoch))[place]])
+
+
 @lru_cache(maxsize=4)
 def _order(seed: int, lap: int, size: int) -> NDArray[np.int64]:
     return np.random.default_rng([seed, 1, lap]).permutation(size)
-
-
-def _random_view(
-    rng: np.random.Generator, shape: tuple[int, ...], recipe: TrainingRecipe
-) -> NDArray[np.float64]:
-    """The affine map from a crop's pixels to the image's."""
-    size, augmentation = recipe.crop, recipe.augmentation
-    slack = np.array([shape[1], shape[0]]) - size
-    centre = rng.integers(np.minimum(slack, 0), np.maximum(slack, 0) + 1) + (size - 1) / 2
-    linear = np.eye(2)
-    if augmentation is not Augmentation.NONE:
-        angle = rng.uniform(0, 2 * math.pi) if recipe.warps else rng.integers(4) * math.pi / 2
-        rotation = np.array([[1, 0], [0, 1]]) * math.cos(angle)
-        rotation += np.array([[0, -1], [1, 0]]) * math.sin(angle)
-        linear = rotation * rng.choice([-1, 1], 2)
-    if augmentation is Augmentation.FULL and recipe.warps:
-        linear *= _MAX_ZOOM ** rng.uniform(-1, 1)
-    return np.column_stack([linear, centre - linear.sum(axis=1) * (size - 1) / 2])
-
-
-def _warp(
-    pixels: NDArray[np.uint8],
-    view: NDArray[np.float64],
-    size: int,
-    interpolation: int,
-    border: int,
-    outside: int = 0,
-) -> NDArray[np.uint8]:
-    flags = interpolation | cv2.WARP_INVERSE_MAP
-    return np.asarray(cv2.warpAffine(pixels, view, (size, size), None, flags, border, (outside,)))
 
 
 def _warp_labels(
@@ -121,13 +94,5 @@ def _warp_labels(
     """What lies outside the image is ignored."""
     nearest = cv2.INTER_NEAREST, cv2.BORDER_CONSTANT
     if labels.ndim == 2:
-        return _warp(labels, view, size, *nearest, ABSTAIN)
-    return np.array([_warp(plane, view, size, *nearest) for plane in labels])
-
-
-def _restain(rng: np.random.Generator, crop: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Vary the strength and hue of the stains, which leaves glass nearly white."""
-    mixing = np.eye(3) * np.exp(rng.normal(0, _STAIN_SPREAD))
-    mixing += rng.normal(0, _STAIN_SPREAD / 3, (3, 3))
-    offset = 255 * (1 - mixing.sum(axis=1)) + rng.normal(0, 5)
-    return np.asarray(cv2.transform(crop, np.column_stack([mixing, offset])))
+        return warp(labels, view, size, *nearest, ABSTAIN)
+    return np.array([warp(plane, view, size, *nearest) for plane in labels])

@@ -2,24 +2,34 @@
 
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, distributed
 from torch.utils.data import DataLoader
 
 from histoquorum.errors import InputError
+from histoquorum.features.devices import BatchLimit, needing_memory
 from histoquorum.networks.building import NormalisedNetwork
 from histoquorum.networks.hardware import Hardware
-from histoquorum.networks.learning.sampling import Crops
 from histoquorum.networks.learning.validation import pixel_loss
 from histoquorum.networks.recipe import TrainingRecipe
 
 _MOMENTUM = 0.9
 _GPU_LOADERS = 4
+SMALLER = "choose a smaller network or crop"
+
+
+class Samples(Protocol):
+    """An endless series of (pixels, target)."""
+
+    epoch: NDArray[np.int64]
+
+    def __getitem__(self, number: int, /) -> tuple[NDArray[np.uint8], NDArray[Any]]: ...
 
 
 @dataclass
@@ -36,13 +46,16 @@ class Trainer:
     def __init__(
         self,
         model: NormalisedNetwork,
-        crops: Crops,
+        crops: Samples,
         recipe: TrainingRecipe,
         hardware: Hardware,
         seed: int,
+        loss: Callable[[Tensor, Tensor], Tensor] = pixel_loss,
     ) -> None:
-        self.model, self.crops, self.recipe = model.to(hardware.device), crops, recipe
-        self.hardware, self.seed = hardware, seed
+        with needing_memory(SMALLER):
+            self.model, self.crops, self.recipe = model.to(hardware.device), crops, recipe
+        self.hardware, self.seed, self.loss = hardware, seed, loss
+        self.limit = BatchLimit(SMALLER)
         self.position = Position()
         shared = distributed.is_initialized()
         self.rank = distributed.get_rank() if shared else 0
@@ -82,7 +95,8 @@ class Trainer:
         started = time.perf_counter() - position.seconds
         batches = iter(self._loader())
         while position.progress < 1:
-            self._step(runner, *next(batches))
+            with needing_memory(f"{SMALLER}, or lower --batch-size"):
+                self._step(runner, *next(batches))
             position.step += 1
             position.seconds = time.perf_counter() - started
             if seconds and self.processes > 1:  # all must stop at the same step
@@ -138,18 +152,33 @@ class Trainer:
             group["lr"] = self.recipe.rate_at(self.position.progress) * group.get("share", 1)
         pixels, target = (t.to(self.hardware.device, non_blocking=True) for t in (pixels, target))
         runner.train()
-        with self.hardware.autocast():
-            outputs = runner(pixels)
-        main, *auxiliary = outputs if isinstance(outputs, tuple) else [outputs]
-        loss = pixel_loss(main, target)
+
+        def descend(parts: list[slice]) -> Tensor:
+            self.optimiser.zero_grad()
+            losses = [self._add_gradients(runner, pixels, target, part) for part in parts]
+            return torch.stack(losses).sum()
+
+        # Processes share their gradients as they go, so one of them cannot start again alone.
+        alone = self.processes == 1
+        loss = self.limit.run(descend, len(pixels)) if alone else descend([slice(None)])
         if self.rank == 0:
-            self._pending.append(loss.detach())
-        for logits in auxiliary:
-            loss = loss + self.recipe.auxiliary_weight * pixel_loss(logits, target)
-        self.optimiser.zero_grad()
-        self.scaler.scale(loss).backward()
+            self._pending.append(loss)
         if self.recipe.gradient_limit:
             self.scaler.unscale_(self.optimiser)
             torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.gradient_limit)
         self.scaler.step(self.optimiser)
         self.scaler.update()
+
+    def _add_gradients(
+        self, runner: torch.nn.Module, pixels: Tensor, target: Tensor, part: slice
+    ) -> Tensor:
+        """Those of a part of the batch. Returns its share of the batch's loss."""
+        with self.hardware.autocast():
+            outputs = runner(pixels[part])
+        main, *auxiliary = outputs if isinstance(outputs, tuple) else [outputs]
+        share = len(main) / len(pixels)
+        loss = total = self.loss(main, target[part])
+        for logits in auxiliary:
+            total = total + self.recipe.auxiliary_weight * self.loss(logits, target[part])
+        self.scaler.scale(share * total).backward()
+        return share * loss.detach()

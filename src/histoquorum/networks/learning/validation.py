@@ -10,6 +10,7 @@ from torch.nn import functional
 from torch.utils.data import DataLoader
 
 from histoquorum.consensus.table import ABSTAIN
+from histoquorum.features.devices import BatchLimit
 from histoquorum.metrics.confusion import accuracy, cohen_kappa, confusion_matrix, iou, mean_defined
 from histoquorum.networks.building import NormalisedNetwork
 from histoquorum.networks.hardware import Hardware
@@ -43,11 +44,12 @@ def validate(
     total, matrix = 0.0, np.zeros((n_classes, n_classes), np.int64)
     numbers = range(validation_size(crops))
     loader: Any = DataLoader(crops, crops.recipe.batch_size, sampler=numbers)  # type: ignore[arg-type]
+    limit = BatchLimit("choose a smaller network or crop")
     with torch.no_grad(), hardware.autocast():
         for pixels, target in loader:
             if target.ndim == 4:  # soft labels count as their likeliest class
                 target = target.argmax(dim=1).where(target.amax(dim=1) > 0, ABSTAIN)
-            logits = model(pixels.to(hardware.device))
+            logits = torch.cat(limit.map(model, pixels.to(hardware.device)))
             loss = pixel_loss(logits, target.to(hardware.device)).item()
             total += loss * int((target != ABSTAIN).sum())
             matrix += confusion_matrix(target, logits.argmax(dim=1).cpu(), n_classes)

@@ -93,6 +93,8 @@ def fit(job: TrainingJob, hardware: Hardware, pool: Pool, *, first: bool) -> Fit
             due = save()
         pool.report("Training", round(position.progress * total), total)
     notes = [f"The run was resumed at step {resumed_at:,}."] * bool(resumed_at)
+    if trainer.limit.most < job.recipe.batch_size:
+        notes.append(f"To fit the GPU, each batch ran in parts of {trainer.limit.most}.")
     n_classes = job.architecture.n_classes
     learned = first and has_learned(model, history[-1], job.training, n_classes, hardware)
     return FittedModel(model, history, counted(trainer.position.step, "step"), notes, learned)
