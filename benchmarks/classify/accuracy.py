@@ -32,7 +32,8 @@ def compare(recipe: Recipe, by_slide: bool, *, baselines: bool) -> None:
         dataset, recipe, folds, rivals=rivals, m1_encoder="resnet18", pool=Pool()
     )
     features = f"`{recipe.features}`" + (f", `--augment {recipe.augment}`" * bool(recipe.augment))
-    for name, outcome in result.methods.items():
+    majority = {} if by_slide else {"majority": result.methods["experts"].majority()}
+    for name, outcome in (majority | result.methods).items():
         if baselines or name == "experts":
             own = {"m1": "ResNet-18", "m2": "regions", "majority": "none"}.get(name, features)
             show(TITLES[name], own, outcome.accuracy(), outcome)

@@ -62,7 +62,7 @@ def test_calibration_referral_and_mistakes_by_hand():
     sure = np.array([0.9, 0.9, 0.62, 0.62])
     outcome = Outcome(np.eye(2, dtype=bool)[[0, 1, 0, 0]], np.c_[sure, 1 - sure], exclusive=True)
     assert outcome.calibration_error() == pytest.approx((0.4 + 0.38) / 2)
-    assert outcome.worst_mistakes(5).tolist() == [1]
+    assert [outcome.mistakes(label).tolist() for label in (0, 1)] == [[], [1]]
     referred = outcome.accuracy_after_referral(np.array([0, 3, 1, 2]), np.array([0, 0.25]))
     assert referred.tolist() == [0.75, 1]
     assert outcome.one_vs_rest_by_fold(np.array([0, 0, 1, 1])).tolist() == [[0.5, 0.5], [1, 1]]

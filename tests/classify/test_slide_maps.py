@@ -109,7 +109,7 @@ def test_slides_and_pictures_gather_in_one_folder(model, slide, tile, tmp_path):
     Image.fromarray(tile("mucus", 700)).save(folder / "one.png")
     (folder / "cut.svs").write_bytes(b"II")
     result = hq.classify_images(model, folder, out, skip_bad=True, workers=1)
-    assert result.metrics == {"images": 1, "slides": 1, "skipped": 1}
+    assert result.metrics == {"images": 1, "slides": 1, "skipped": 1, "referred": 0}
     result = hq.classify_images(model, slide("b.tif", blank=True), out, workers=1)
     assert "No tissue was found in b.tif" in str(result)
     rows = rows_of(out / "slides.csv")

@@ -56,6 +56,7 @@ def fit_classifier(request: FitRequest) -> Result:
             settings=asdict(recipe) | {"grouped_by": used.grouped_by, "skipped": used.problems},
             shares=shares,
             tile=TileSize.of(paths, request.image_mpp),
+            training_labels=["; ".join(sorted(used.examples[i].labels)) for i in train.pictures],
         )
         save_classifier(draft, model)
     pool.report("Training", 1, 1)

@@ -30,7 +30,7 @@ class CrossValidation:
 
     tested: Indices  # all the pictures, or a part of the user's own split
     folds: Indices
-    methods: dict[str, Outcome]  # "experts", "majority", and any of "paper_weights", "m1", "m2"
+    methods: dict[str, Outcome]  # "experts", and any of "paper_weights", "m1", "m2"
     by_size: dict[int, Outcome]  # the experts again, for each K
     uncertainty: Floats
     fitted: list[dict[str, float]]  # per fold: K, θ and the noise
@@ -78,7 +78,7 @@ def cross_validate(
 ) -> CrossValidation:
     """Test the recipe, the `rivals` named in `CrossValidation.methods`, and each K in `sizes`."""
     codes, exclusive = dataset.codes, dataset.data.exclusive
-    methods = ["majority", *rivals, "experts"]
+    methods = [*rivals, "experts"]
     keys: list[str | int] = [*methods, *sizes]
     found = {key: np.zeros(codes.shape) for key in keys}
     uncertainty, fitted = np.zeros(len(dataset)), []
@@ -114,7 +114,6 @@ def cross_validate(
             record(key, test, other.predict_proba(unseen), other.classes_)
 
         every = np.arange(codes.shape[1])
-        record("majority", test, baselines.majority(codes[train.pictures], len(test)), every)
         rng = np.random.default_rng([recipe.seed, fold])
         if "m1" in rivals:
             record("m1", test, _m1(dataset, train.pictures, test, m1_encoder, rng), every)
@@ -124,8 +123,7 @@ def cross_validate(
     tested = np.flatnonzero(folds != _UNTESTED)
 
     def outcome(key: str | int) -> Outcome:
-        balanced = recipe.balanced and key != "majority"
-        own = shares[tested] if balanced else None
+        own = shares[tested] if recipe.balanced else None
         return Outcome(codes[tested], found[key][tested], exclusive, own)
 
     return CrossValidation(

@@ -22,6 +22,7 @@ from histoquorum.features.space import FeatureSpace
 from histoquorum.io.images.brightness import Brightness
 from histoquorum.io.images.pictures import array_to_rgb
 from histoquorum.metrics.classification import decide, decision_confidence
+from histoquorum.metrics.referral import Referral
 from histoquorum.runs.parallel import worker_count
 from histoquorum.wording import listed
 
@@ -39,6 +40,16 @@ class Classification:
     similar: list[list[str]]  # the training pictures most like it
     explanation: Explanation = field(repr=False)
 
+    def refer(self, error_rate: float = 0.1) -> NDArray[np.bool_]:
+        """Mark the pictures that a person should label.
+
+        Parameters
+        ----------
+        error_rate
+            The highest chance of being wrong that a label may have, such as 0.05 for 5%.
+        """
+        return Referral(error_rate).refers(self.confidence, self.uncertainty)
+
 
 @dataclass(frozen=True, repr=False)
 class ImageClassifier:
@@ -55,6 +66,7 @@ class ImageClassifier:
     shares: NDArray[Any] | None = None  # of the labels in training, if its decisions are balanced
     tile: TileSize = field(default_factory=TileSize)
     device: str | None = None  # for its encoders; not stored
+    training_labels: list[str] = field(default_factory=list)  # of each picture; older files lack it
 
     @property
     def exclusive(self) -> bool:

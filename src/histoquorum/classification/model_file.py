@@ -60,6 +60,7 @@ def save_classifier(path: Path, model: ImageClassifier) -> None:
         "classifier": values,
         "training_folder": model.training_folder,
         "training_images": model.training_images,
+        "training_labels": model.training_labels,
     }
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
@@ -122,6 +123,7 @@ def load_classifier(
             shares,
             tile,
             device,
+            training_labels=[str(each) for each in header.get("training_labels", [])],
         )
     except (InputError, MemoryError, PermissionError):
         raise

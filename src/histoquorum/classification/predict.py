@@ -17,7 +17,8 @@ from histoquorum.classification.labels.labelled_images import (
 )
 from histoquorum.classification.model_file import load_classifier
 from histoquorum.classification.pages.predictions import write_predictions_page
-from histoquorum.classification.prediction_table import write_predictions
+from histoquorum.classification.pages.sentences import referral_line
+from histoquorum.classification.prediction_table import referred_anew, write_predictions
 from histoquorum.classification.requests import ClassifyRequest, FeatureOptions
 from histoquorum.classification.slides.mapping import map_slide
 from histoquorum.classification.slides.outputs import write_slide
@@ -26,6 +27,7 @@ from histoquorum.errors import BadFilesError, InputError
 from histoquorum.experts.classifier import Explanation
 from histoquorum.io.images.slides import is_slide
 from histoquorum.io.tables.table import column_key, read_table, write_table
+from histoquorum.metrics.referral import Referral
 from histoquorum.runs.cluster import on_cluster
 from histoquorum.runs.earlier import carry_over, note_source
 from histoquorum.runs.output import Stage, digest_of, file_digest, output_folder
@@ -53,6 +55,7 @@ class ClassifyResult(Result):
 def classify_images(request: ClassifyRequest) -> ClassifyResult:
     """Label pictures in predictions.csv, map slides in slides.csv, and write report.html."""
     model, source, out = Path(request.model), request.images, Path(request.out)
+    referral = Referral(request.error_rate)
     loaded = load_classifier(
         model, features=request.features, white=request.white, device=request.device
     )
@@ -95,19 +98,21 @@ def classify_images(request: ClassifyRequest) -> ClassifyResult:
                 found.probabilities,
                 exclusive=loaded.exclusive,
                 shares=loaded.shares,
+                referral=referral,
                 more=_reasons(found.explanation, found.similar),
                 earlier=earlier[_PICTURES],
             )
         else:
-            _write_rows(stage.path / _PICTURES, earlier[_PICTURES])
+            _write_rows(stage.path / _PICTURES, referred_anew(earlier[_PICTURES], referral))
         _write_rows(stage.path / _SLIDES, [*earlier[_SLIDES], *slides])
-        write_predictions_page(stage.path, loaded, root, names, found, slides, skipped)
+        write_predictions_page(stage.path, loaded, root, names, found, referral, slides, skipped)
         stage.record.update(
             inputs={"model": model.resolve(), "images": images.resolve()},
             settings={
                 "features": "+".join(loaded.space.names),
                 "skip_bad": request.skip_bad,
                 "white": request.white,
+                "error_rate": referral.error_rate,
                 **scales,
             },
             seed=loaded.settings.get("seed"),
@@ -117,8 +122,10 @@ def classify_images(request: ClassifyRequest) -> ClassifyResult:
     summary = [*list_skipped(skipped), *pictures.notes]
     if slides:
         summary += _describe_slides(slides, loaded.tile, out)
-    if names:
+    if found:
+        metrics["referred"] = int(found.refer(referral.error_rate).sum())
         summary.append(f"Pictures classified: {len(names):,}. See {out / _PICTURES}")
+        summary.append(f"{referral_line(found, referral)} See the column refer, and --error-rate.")
     summary += on_earlier
     explanation = found.explanation if found else None
     return ClassifyResult(out, metrics, summary, names, loaded.labels, explanation, slides)

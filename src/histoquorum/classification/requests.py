@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 
 MAX_COPIES = 16
 
+ErrorRate = Annotated[
+    float, About("SHARE", "Refer a picture to a person if its label's risk of error is higher.")
+]
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -112,6 +116,7 @@ class ValidateRequest(LearningRequest):
     max_experts: Annotated[
         int, About("K", "End of the curve over K; 0 skips it.", least=0, most=100)
     ] = 15
+    error_rate: ErrorRate = 0.1
 
 
 @dataclass(frozen=True)
@@ -122,6 +127,7 @@ class ClassifyRequest(FeatureOptions):
     images: Annotated[AnyStudy, About("IMAGES", "A picture or slide, a folder, or a study.")]
     out: Out
     _: KW_ONLY
+    error_rate: ErrorRate = 0.1
     features: Annotated[
         str | None, About("NAME", "The model's features, if their weights moved.")
     ] = None

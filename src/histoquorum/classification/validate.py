@@ -16,6 +16,7 @@ from histoquorum.classification.labels.labelled_images import (
     describe_data,
     labels_of,
 )
+from histoquorum.classification.pages.sentences import tested_referral_line, weakest_line
 from histoquorum.classification.pages.validation import write_validation_page
 from histoquorum.classification.prediction_table import write_predictions
 from histoquorum.classification.raters import describe_raters, rater_scores
@@ -23,7 +24,8 @@ from histoquorum.classification.requests import Recipe, ValidateRequest, split_n
 from histoquorum.classification.verdict import guessing_warning, held_out_scores
 from histoquorum.errors import InputError
 from histoquorum.features.names import PAPER, WORDS
-from histoquorum.metrics.classification import Outcome, decision_confidence
+from histoquorum.metrics.classification import Outcome
+from histoquorum.metrics.referral import Referral
 from histoquorum.runs.cluster import on_cluster
 from histoquorum.runs.output import output_folder, without_nan, write_json
 from histoquorum.runs.parallel import Pool
@@ -40,6 +42,7 @@ def validate_classifier(request: ValidateRequest) -> Result:
     """Cross-validate; write metrics.json, predictions.csv and report.html to `out`."""
     labelled, out, recipe = labels_of(request), Path(request.out), request.recipe or Recipe()
     folds, m1_encoder, max_experts = request.folds, request.m1_encoder, request.max_experts
+    referral = Referral(request.error_rate)
     with output_folder(out, command="classify validate", inputs=labelled.inputs) as stage:
         extractors = {name: make_extractor(name, request.device) for name in recipe.names}
         rivals, notes = _add_baselines(extractors, request)
@@ -57,7 +60,7 @@ def validate_classifier(request: ValidateRequest) -> Result:
         outcome = result.methods["experts"]
         read = replace(dataset.data, notes=dataset.data.notes + _unlearnable(dataset, result))
         used = replace(read, examples=[read.examples[index] for index in result.tested])
-        metrics = without_nan(_metrics(used, recipe, result))
+        metrics = without_nan(_metrics(used, recipe, result, referral))
         write_json(stage.path / "metrics.json", metrics)
         truths = ["; ".join(sorted(example.labels)) for example in used.examples]
         write_predictions(
@@ -67,6 +70,7 @@ def validate_classifier(request: ValidateRequest) -> Result:
             outcome.probabilities,
             exclusive=used.exclusive,
             shares=outcome.shares,
+            referral=referral,
             more={
                 "uncertainty": result.uncertainty.tolist(),
                 "truth": truths,
@@ -74,9 +78,10 @@ def validate_classifier(request: ValidateRequest) -> Result:
             },
         )
         warning = guessing_warning(outcome, recipe)
-        write_validation_page(
-            stage.path / "report.html", metrics, used, dataset.brightness, outcome, warning
-        )
+        at_rate = tested_referral_line(referral.tested(outcome, result.uncertainty, result.folds))
+        verdicts = weakest_line(outcome, used.labels), at_rate
+        page = stage.path / "report.html"
+        write_validation_page(page, metrics, used, dataset.brightness, outcome, warning, verdicts)
         options = {"folds": folds, "baselines": rivals, "m1_encoder": m1_encoder}
         stage.record.update(
             inputs={"data": used.source.resolve(), "images": used.root.resolve()},
@@ -86,7 +91,7 @@ def validate_classifier(request: ValidateRequest) -> Result:
             seed=recipe.seed,
             skipped=used.problems,
         )
-    scores = [_headline(metrics), *describe_raters(metrics["raters"])]
+    scores = [_headline(metrics), *verdicts, *describe_raters(metrics["raters"])]
     return Result(out, metrics, [*warning, *describe_data(read), *scores])
 
 
@@ -139,12 +144,12 @@ def _unlearnable(dataset: Dataset, result: CrossValidation) -> list[str]:
     ]
 
 
-def _metrics(data: LabelledImages, recipe: Recipe, result: CrossValidation) -> dict[str, Any]:
+def _metrics(
+    data: LabelledImages, recipe: Recipe, result: CrossValidation, referral: Referral
+) -> dict[str, Any]:
     def scores(outcome: Outcome) -> dict[str, Any]:
         # Against the rest, the commonest answer for a class is nearly always "no".
-        alone = (
-            replace(outcome, exclusive=False) if outcome is result.methods["majority"] else outcome
-        )
+        alone = replace(outcome, exclusive=False) if outcome is majority else outcome
         by_fold = alone.one_vs_rest_by_fold(result.folds)
         deviation = by_fold.std(axis=0, ddof=1) if len(by_fold) > 1 else np.nan * by_fold[0]
         columns = by_fold.mean(axis=0), deviation, outcome.label_aucs()
@@ -159,7 +164,8 @@ def _metrics(data: LabelledImages, recipe: Recipe, result: CrossValidation) -> d
         }
 
     outcome, groups = result.methods["experts"], data.groups
-    shares = outcome.truth.mean(axis=0, keepdims=True)
+    majority, weakest = outcome.majority(), outcome.weakest()
+    rivals = {"majority": majority} | result.methods
     counts, confidence, accuracy = outcome.reliability()
     doubts = {"confidence": -outcome.confidence.min(axis=1), "uncertainty": result.uncertainty}
     matrix = outcome.class_matrix() if data.exclusive else outcome.label_matrices()
@@ -167,7 +173,15 @@ def _metrics(data: LabelledImages, recipe: Recipe, result: CrossValidation) -> d
         "format_version": METRICS_VERSION,
         **scores(outcome),
         "all_labels_right": float(outcome.right.all(axis=1).mean()),
-        "majority_share": float(decision_confidence(shares, data.exclusive).mean()),
+        "majority_share": majority.accuracy(),
+        "weakest": None if weakest is None else data.labels[weakest],
+        "recall": dict(zip(data.labels, outcome.recalls().tolist(), strict=True)),
+        "precision": dict(zip(data.labels, outcome.precisions().tolist(), strict=True)),
+        "error_rate": referral.error_rate,
+        "error_rates": [
+            each.tested(outcome, result.uncertainty, result.folds)
+            for each in referral.among_usual()
+        ],
         "images": len(data.examples),
         "labels": dict(zip(data.labels, outcome.truth.sum(axis=0).tolist(), strict=True)),
         "multilabel": not data.exclusive,
@@ -191,9 +205,7 @@ def _metrics(data: LabelledImages, recipe: Recipe, result: CrossValidation) -> d
             f"by_{name}": outcome.accuracy_after_referral(doubt, _REFERRED).tolist()
             for name, doubt in doubts.items()
         },
-        "baselines": {
-            name: scores(rival) for name, rival in result.methods.items() if name != "experts"
-        },
+        "baselines": {name: scores(rival) for name, rival in rivals.items() if name != "experts"},
         "raters": rater_scores(data, outcome),
         "k_curve": [{"experts": size, **scores(own)} for size, own in result.by_size.items()],
         "notes": data.notes,

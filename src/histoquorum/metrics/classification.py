@@ -110,12 +110,33 @@ class Outcome:
         left = np.maximum(np.round(len(doubt) * (1 - shares)).astype(int), 1)
         return running[left - 1] / left
 
-    def worst_mistakes(self, count: int) -> NDArray[np.intp]:
-        """The pictures with a wrong decision, the most confident first."""
-        wrongly_sure = np.where(self.right, 0, self.confidence).max(axis=1)
-        return np.argsort(-wrongly_sure, kind="stable")[
-            : min(count, np.count_nonzero(wrongly_sure))
-        ]
+    def mistakes(self, label: int) -> NDArray[np.intp]:
+        """The pictures of a class that got another, the most confident first.
+
+        With several labels a picture, those where this label was missed or wrongly given.
+        """
+        column = 0 if self.exclusive else label
+        wrong = ~self.right[:, column]
+        found = np.flatnonzero(wrong & self.truth[:, label] if self.exclusive else wrong)
+        return found[np.argsort(-self.confidence[found, column], kind="stable")]
+
+    def recalls(self) -> Scores:
+        """For each label, the share of its pictures that were given it."""
+        return ratio((self.truth & self.predicted).sum(axis=0), self.truth.sum(axis=0))
+
+    def precisions(self) -> Scores:
+        """For each label, the share of the pictures given it that have it."""
+        return ratio((self.truth & self.predicted).sum(axis=0), self.predicted.sum(axis=0))
+
+    def weakest(self) -> int | None:
+        """The label that is found least often, unless none is ever missed."""
+        recalls = np.nan_to_num(self.recalls(), nan=1)
+        return int(recalls.argmin()) if recalls.min() < 1 else None
+
+    def majority(self) -> "Outcome":
+        """Always giving the answer that is commonest among these same pictures."""
+        shares = np.broadcast_to(self.truth.mean(axis=0), self.truth.shape)
+        return Outcome(self.truth, shares, self.exclusive)
 
 
 def decide(probabilities: NDArray[Any], exclusive: bool, shares: Scores | None = None) -> Flags:

@@ -43,6 +43,7 @@ def _environment() -> Environment:
     )
     environment.filters["score"] = lambda value, digits=2: _formatted(value, f"z.{digits}f")
     environment.filters["percent"] = lambda value, digits=1: _formatted(value, f".{digits}%")
+    environment.filters["number"] = "{:,}".format
     environment.filters["shares"] = lambda counts: ratio(counts, sum(counts))
     environment.globals.update(version=__version__, zip=zip, Method=Method, script=_script)
     return environment

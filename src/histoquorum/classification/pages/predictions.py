@@ -9,13 +9,16 @@ import numpy as np
 
 from histoquorum.classification.image_classifier import Classification, ImageClassifier
 from histoquorum.classification.pages.figures import thumbnail_uri
+from histoquorum.classification.pages.sentences import referral_line
 from histoquorum.classification.slides.outputs import LABELS_PICTURE, label_names
 from histoquorum.io.classes import default_colour, hex_colour
 from histoquorum.metrics.classification import decide
+from histoquorum.metrics.confusion import ratio
+from histoquorum.metrics.referral import UNFAMILIAR, Referral
 from histoquorum.report.pages import write_page
 from histoquorum.study.grades import Row
 
-_SHOWN = 30
+_SHOWN, _FEWEST = 60, 6
 _SLIDES_SHOWN, _MAPS_SHOWN, _MAP_SIDE = 20, 12, 480
 
 
@@ -25,6 +28,7 @@ def write_predictions_page(
     root: Path,
     names: Sequence[str],
     found: Classification | None,
+    referral: Referral,
     slides: Sequence[Row],
     skipped: Sequence[str],
 ) -> None:
@@ -41,7 +45,7 @@ def write_predictions_page(
         slides=slides,
         maps=[_maps(folder / row["maps"], row, model) for row in slides[:_SLIDES_SHOWN]],
         skipped=skipped,
-        **(_pictures(model, root, names, found) if found else {}),
+        **(_pictures(model, root, names, found, referral) if found else {}),
     )
 
 
@@ -57,10 +61,16 @@ def _maps(folder: Path, row: Row, model: ImageClassifier) -> list[tuple[str, str
 
 
 def _pictures(
-    model: ImageClassifier, root: Path, names: Sequence[str], found: Classification
+    model: ImageClassifier,
+    root: Path,
+    names: Sequence[str],
+    found: Classification,
+    referral: Referral,
 ) -> dict[str, Any]:
-    explanation, similar, confidence = found.explanation, found.similar, found.confidence
+    similar, confidence = found.similar, found.confidence
     predicted = decide(found.probabilities, model.exclusive, model.shares)
+    referred, unfamiliar = found.refer(referral.error_rate), found.uncertainty >= UNFAMILIAR
+    label_of = dict(zip(model.training_images, model.training_labels, strict=False))
 
     def case(index: int) -> dict[str, Any]:
         return {
@@ -68,18 +78,35 @@ def _pictures(
             "picture": thumbnail_uri(root / names[index], model.brightness),
             "label": ", ".join(compress(model.labels, predicted[index])) or "no label",
             "confidence": confidence[index],
-            "uncertainty": explanation.uncertainty[index],
-            "expert": explanation.experts[index, 0] + 1,
-            "weight": explanation.weights[index, 0],
+            "unfamiliar": unfamiliar[index],
+            "referred": referred[index],
             "similar": [
-                (name, thumbnail_uri(Path(model.training_folder, name), model.brightness))
+                (
+                    name,
+                    label_of.get(name),
+                    thumbnail_uri(Path(model.training_folder, name), model.brightness),
+                )
                 for name in similar[index]
             ],
         }
 
-    doubted = np.argsort(-explanation.uncertainty, kind="stable")[:_SHOWN]
+    def at(rate: Referral) -> dict[str, Any]:
+        kept = ~found.refer(rate.error_rate)
+        expected = ratio((1 - confidence[kept]).sum(), kept.sum())
+        return {"rate": rate, "referred": int((~kept).sum()), "expected": float(expected)}
+
+    # The referred come first; if they are few, the least sure of the others follow.
+    doubted = np.lexsort((confidence, ~referred))[: np.clip(referred.sum(), _FEWEST, _SHOWN)]
+    counts = predicted.sum(axis=0).tolist(), predicted[referred].sum(axis=0).tolist()
     return {
-        "counts": dict(zip(model.labels, predicted.sum(axis=0).tolist(), strict=True)),
+        "counts": list(zip(model.labels, *counts, strict=True)),
+        "referral": referral,
+        "referral_line": referral_line(found, referral),
+        "referred": int(referred.sum()),
+        "unfamiliar": int(unfamiliar.sum()),
+        "rates": [at(rate) for rate in referral.among_usual()],
+        "exclusive": model.exclusive,
+        "labelled": bool(label_of),
         "median_confidence": np.median(confidence),
         "cases": [case(index) for index in doubted],
     }

@@ -18,12 +18,12 @@ from histoquorum.geometry.tissue import Pixels
 from histoquorum.io.annotations.writing import write_geojson
 from histoquorum.io.classes import SKIPPED_GLASS, ClassSet, MaskClass, default_colour
 from histoquorum.io.tables.table import write_table
+from histoquorum.metrics.referral import UNFAMILIAR
 from histoquorum.report.overlays import overlay
 from histoquorum.study.grades import Row
 
 LABELS_PICTURE = "labels.jpg"
 _HEAT = 0.65  # of a heat map's colour; the rest is the tissue in grey
-_UNFAMILIAR = 1.0  # the uncertainty of a tile that is unlike any in training
 
 
 def label_names(labels: list[str]) -> list[str]:
@@ -58,7 +58,7 @@ def write_slide(folder: Path, found: SlideMap, model: ImageClassifier) -> Row:
     return {
         "mpp": found.grid.mpp,
         "tiles": len(found.cells),
-        "unfamiliar_tiles": int((found.uncertainty >= _UNFAMILIAR).sum()),
+        "unfamiliar_tiles": int((found.uncertainty >= UNFAMILIAR).sum()),
         "tissue_mm2": tissue,
         **{f"share_{label}": share for label, share in zip(labels, shares, strict=True)},
         **{f"mm2_{label}": area for label, area in zip(labels, areas.tolist(), strict=True)},
