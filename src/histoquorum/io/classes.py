@@ -57,6 +57,18 @@ class ClassSet:
         return [each.name for each in self.classes]
 
     @property
+    def titles(self) -> list[str]:
+        """Names for a legend: a class that has only its number also says what it is."""
+        binary = len(self.classes) == 2 and self.background is not None
+
+        def title(index: int, each: MaskClass) -> str:
+            if each.name.isdigit() and (each.background or binary):
+                return f"{'background' if each.background else 'object'} ({each.name})"
+            return self.spoken(index)
+
+        return [title(index, each) for index, each in enumerate(self.classes)]
+
+    @property
     def index_of(self) -> dict[int, int]:
         """The class index of each mask value."""
         return {v: i for i, each in enumerate(self.classes) for v in (each.value, *each.merged)}

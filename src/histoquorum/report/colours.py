@@ -17,3 +17,9 @@ def safe_colours(classes: ClassSet) -> list[Colour]:
         return own
     fresh = map(default_colour, range(len(own)))
     return [_BACKGROUND if each.background else next(fresh) for each in classes.classes]
+
+
+def tint_colours(classes: ClassSet) -> list[Colour]:
+    """The classes' own colours, unless one is black, white or grey and would not show on tissue."""
+    grey = any(len(set(each.colour)) == 1 and not each.background for each in classes.classes)
+    return safe_colours(classes) if grey else [each.colour for each in classes.classes]

@@ -1,4 +1,4 @@
-"""Class colours over tissue."""
+"""Class colours or probabilities over tissue, with a legend and a scale bar."""
 
 import cv2
 import numpy as np
@@ -6,19 +6,51 @@ from numpy.typing import NDArray
 
 from histoquorum.consensus.table import ABSTAIN
 from histoquorum.io.classes import ClassSet
+from histoquorum.report.colours import tint_colours
+from histoquorum.report.picture_key import KeyEntry, Pixels, with_key
 
 _TINT = 0.35
+_HEAT = 0.65  # of a heat map's colour; the rest is the tissue in grey
+_MID_GREY = 190  # about that of stained tissue
 
 
 def overlay(
-    image: NDArray[np.uint8], labels: NDArray[np.uint8], classes: ClassSet
-) -> NDArray[np.uint8]:
-    """Tint each region and outline it. The background and what has no class stay clear."""
-    palette = np.array([each.colour for each in classes.classes], np.uint8)
-    colours = palette.take(labels, axis=0, mode="clip")
-    shown = np.asarray(cv2.addWeighted(image, 1 - _TINT, colours, _TINT, 0), np.uint8)
-    border = cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
-    np.copyto(shown, colours, where=border[..., None])
-    clear = (labels == ABSTAIN) | (labels == classes.background)
-    np.copyto(shown, image, where=clear[..., None])
-    return shown
+    image: Pixels, labels: Pixels, classes: ClassSet, full_width: int, mpp: float | None
+) -> Pixels:
+    """Tint each region and outline it. The background and what has no class stay clear.
+
+    `full_width` and `mpp` are those of the picture or slide that `image` was reduced from.
+    """
+    tints, clear = tint_colours(classes), classes.background
+    palette, tinted = np.zeros((256, 1, 3), np.uint8), np.ones(256, np.uint8)
+    palette[: len(tints), 0] = tints
+    tinted[[ABSTAIN, ABSTAIN if clear is None else clear]] = 0
+    colours = cv2.LUT(cv2.cvtColor(labels, cv2.COLOR_GRAY2RGB), palette)
+    blend = cv2.addWeighted(image, 1 - _TINT, colours, _TINT, 0)
+    border = cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    blend = cv2.copyTo(colours, border, blend)
+    shown = np.asarray(cv2.copyTo(blend, cv2.LUT(labels, tinted), image.copy()), np.uint8)
+    entries = [KeyEntry(title, (tints[k],)) for k, title in enumerate(classes.titles) if k != clear]
+    entries += [] if clear is None else [KeyEntry(classes.titles[clear], ())]
+    return with_key(shown, tuple(entries), full_width, mpp)
+
+
+def heat_map(
+    image: Pixels,
+    levels: Pixels,
+    tissue: NDArray[np.bool_],
+    label: str,
+    full_width: int,
+    mpp: float | None,
+) -> Pixels:
+    """`levels` are a label's probabilities, out of 255. Glass stays grey."""
+    grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+    shown = np.where(tissue[..., None], _heated(levels, np.asarray(grey, np.uint8)), grey)
+    ramp = _heated(np.arange(256, dtype=np.uint8)[None], np.full((1, 256, 3), _MID_GREY, np.uint8))
+    entry = KeyEntry(f"0 to 1: probability of {label}", tuple(map(tuple, ramp[0].tolist())))
+    return with_key(shown, (entry,), full_width, mpp)
+
+
+def _heated(levels: Pixels, grey: Pixels) -> Pixels:
+    colours = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS), cv2.COLOR_BGR2RGB)
+    return np.asarray(cv2.addWeighted(colours, _HEAT, grey, 1 - _HEAT, 0), np.uint8)

@@ -19,7 +19,7 @@ from histoquorum.report.pages import write_page
 from histoquorum.study.grades import Row
 
 _SHOWN, _FEWEST = 60, 6
-_SLIDES_SHOWN, _MAPS_SHOWN, _MAP_SIDE = 20, 12, 480
+_SLIDES_SHOWN, _MAPS_SHOWN, _MAP_SIDE = 20, 12, 640
 
 
 def write_predictions_page(

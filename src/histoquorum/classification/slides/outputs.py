@@ -6,7 +6,6 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -19,11 +18,10 @@ from histoquorum.io.annotations.writing import write_geojson
 from histoquorum.io.classes import SKIPPED_GLASS, ClassSet, MaskClass, default_colour
 from histoquorum.io.tables.table import write_table
 from histoquorum.metrics.referral import UNFAMILIAR
-from histoquorum.report.overlays import overlay
+from histoquorum.report.overlays import heat_map, overlay
 from histoquorum.study.grades import Row
 
 LABELS_PICTURE = "labels.jpg"
-_HEAT = 0.65  # of a heat map's colour; the rest is the tissue in grey
 
 
 def label_names(labels: list[str]) -> list[str]:
@@ -37,13 +35,16 @@ def write_slide(folder: Path, found: SlideMap, model: ImageClassifier) -> Row:
     labels, names = model.labels, label_names(model.labels)
     own = [MaskClass(index, label, default_colour(index)) for index, label in enumerate(labels)]
     classes = ClassSet((*own, MaskClass(len(own), SKIPPED_GLASS, (0, 0, 0), background=True)))
+    scale = found.grid.slide[1], found.grid.mpp
+    tiled = _enlarged(found, _on_grid(found, np.ones(len(found.cells)), 0)) > 0
     if model.exclusive:
         cells = _on_grid(found, found.chosen.argmax(axis=1), len(labels))
         _write_regions(folder / "regions.geojson", found, cells, classes)
-        shown = overlay(found.picture, _enlarged(found, cells), classes)
+        shown = overlay(found.picture, _enlarged(found, cells), classes, *scale)
         Image.fromarray(shown).save(folder / LABELS_PICTURE, quality=90)
     for index, name in enumerate(names):
-        heat = _heat_map(found, found.probabilities[:, index])
+        levels = _enlarged(found, _on_grid(found, np.rint(255 * found.probabilities[:, index]), 0))
+        heat = heat_map(found.picture, levels, tiled, labels[index], *scale)
         Image.fromarray(heat).save(folder / f"heat-{name}.jpg", quality=90)
         if not model.exclusive:  # labels may overlap
             cells = _on_grid(found, np.where(found.chosen[:, index], index, len(own)), len(own))
@@ -81,15 +82,6 @@ def _on_grid(found: SlideMap, values: NDArray[Any], glass: int) -> Pixels:
 
 def _enlarged(found: SlideMap, cells: Pixels) -> Pixels:
     return cells[np.ix_(*map(cell_centres, cells.shape, found.picture.shape))]
-
-
-def _heat_map(found: SlideMap, probabilities: NDArray[np.float32]) -> Pixels:
-    """Dark violet is 0 and yellow is 1. Glass is left as it is."""
-    levels = _enlarged(found, _on_grid(found, np.rint(255 * probabilities), 0))
-    colours = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS), cv2.COLOR_BGR2RGB)
-    grey = cv2.cvtColor(cv2.cvtColor(found.picture, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
-    tissue = _enlarged(found, _on_grid(found, np.ones(len(found.cells)), 0))
-    return np.where(tissue[..., None], cv2.addWeighted(colours, _HEAT, grey, 1 - _HEAT, 0), grey)
 
 
 def _write_regions(path: Path, found: SlideMap, cells: Pixels, classes: ClassSet) -> None:

@@ -52,7 +52,7 @@ def segment_picture(
         label_counts(found.labels)[:count],
         on_tissue,
         float(found.uncertainty.mean()) / 255,
-        overlay(pixels, resize_mask(found.labels, size), classes),
+        overlay(pixels, resize_mask(found.labels, size), classes, source.shape[1], source.mpp),
     )
 
 

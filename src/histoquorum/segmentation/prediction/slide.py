@@ -65,7 +65,10 @@ def segment_slide(
     areas = counts[: len(classes.classes)]
     mean = doubt / 255 / int(areas.sum()) if areas.any() else None
     return Measures(
-        areas, share_on_tissue(cells, cover, len(areas)), mean, overlay(picture, shown, classes)
+        areas,
+        share_on_tissue(cells, cover, len(areas)),
+        mean,
+        overlay(picture, shown, classes, shape[1], mpp),
     )
 
 
