@@ -27,6 +27,7 @@ from .fusion.ratings.functions import rating_consensus as rating_consensus
 from .fusion.simulate import demo as demo
 from .fusion.simulate import simulate as simulate
 from .metrics.gleason import gleason_grade as gleason_grade
+from .reviewing.server import review as review
 from .runs.cluster import cluster as cluster
 from .runs.results import Result as Result
 from .segmentation.compare import compare as compare

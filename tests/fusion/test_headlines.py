@@ -121,7 +121,7 @@ def test_a_low_kappa_is_disputed_however_small_the_object(tmp_path):
     small = {"x": strip(96, 4), "y": strip(92, 4, 4, values=[0, 1, 0])}
     result = fuse(tmp_path, {"large": {"x": strip(30, 70), "y": strip(45, 55)}, "small": small})
     assert result.cases.agreement.tolist() == pytest.approx([0.85, 0.92])
-    assert "1with kappa under 0.4" in section(result, "look")
+    assert "1image with kappa under 0.4" in section(result, "look")
 
 
 def test_areas_are_in_square_millimetres_where_the_scale_is_known(tmp_path):

@@ -41,7 +41,7 @@ def test_scores_against_an_adjudicator_are_not_called_the_votes(tmp_path):
     assert result.metrics["raters"]["x"]["kappa_with_reference"] == pytest.approx(
         cohen_kappa_score(*sides)
     )
-    case = re.search(r'"0.js": "[^,]*,([^"]*)', result.report.read_text(encoding="utf-8"))[1]
+    case = re.search(r'\.js": "data:[^,]*,([^"]*)', result.report.read_text(encoding="utf-8"))[1]
     assert b'"name": "mask"' in base64.b64decode(case)  # the viewer's panel
     console, page, methods = texts(result)
     assert "The mask is the adjudicator's map in 2 images." in console

@@ -1,68 +1,31 @@
 """The study report in real Chromium. The `page` fixture fails a test on any error or request."""
 
 import csv
-import io
 import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
+from browsing import (
+    GREEN,
+    ORANGE,
+    SKY,
+    colours,
+    decide,
+    download,
+    listed,
+    panel,
+    place,
+    press,
+    review,
+    settle,
+)
 from studies import arc, disc, fused_masks, noisy_masks, read_csv, save, write_study
 
 import histoquorum as hq
-from histoquorum.report import case_files
+from histoquorum.report.viewer import drawn_maps
+from histoquorum.report.viewer import page as viewer_page
 
-SKY, ORANGE, GREEN = (86, 180, 233), (230, 159, 0), (0, 158, 115)  # Okabe and Ito's first three
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-def settle(page):
-    page.wait_for_selector("#panels[aria-busy=false] canvas")
-
-
-def review(page, result):
-    page.goto(result.report.as_uri())
-    page.click("#review")
-    settle(page)
-
-
-def press(page, key):
-    page.keyboard.press(key)
-    settle(page)
-
-
-def panel(page, name):
-    return page.locator("#panels .panel").filter(has=page.get_by_title(name, exact=True))
-
-
-def decide(page, rater, verdict):
-    panel(page, rater).get_by_role("button", name=verdict).click()
-
-
-def place(page, name, x, y, shape):
-    """Where an image's pixel is on the screen, in a panel that shows the whole image."""
-    box = panel(page, name).locator("canvas").bounding_box()
-    scale = min(box["width"] / shape[1], box["height"] / shape[0])
-    return (
-        box["x"] + box["width"] / 2 + (x + 0.5 - shape[1] / 2) * scale,
-        box["y"] + box["height"] / 2 + (y + 0.5 - shape[0] / 2) * scale,
-    )
-
-
-def colours(page, *points):
-    screen = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
-    return [screen.getpixel((int(x), int(y))) for x, y in points]
-
-
-def listed(page):
-    return page.locator("#case-list tbody td:first-child").all_text_contents()
-
-
-def download(page, path):
-    with page.expect_download() as saving:
-        page.locator(".save:visible").last.click()
-    saving.value.save_as(path)
-    return path
 
 
 @pytest.fixture(scope="module")
@@ -141,10 +104,10 @@ def test_the_viewer_draws_the_right_class_over_the_right_tissue(
     page, corners, tmp_path, monkeypatch, form
 ):
     if form == "folder":
-        monkeypatch.setattr(case_files, "_INLINE_BYTES", 0)
+        monkeypatch.setattr(viewer_page, "_INLINE_BYTES", 0)
     if form == "reduced":  # as for a slide
-        monkeypatch.setattr(case_files, "_MAX_EXACT_PIXELS", 0)
-        monkeypatch.setattr(case_files, "_GRID_SIDES", [300])
+        monkeypatch.setattr(drawn_maps, "_MAX_SLIDE_RUNS", 0)
+        monkeypatch.setattr(drawn_maps, "_GRID_SIDES", [300])
     result = hq.fuse(corners, tmp_path / "out", tissue_size=90 if form == "reduced" else None)
     assert (result.out / "report-files").exists() == (form == "folder")
     shutil.rmtree(corners)
@@ -161,7 +124,8 @@ def test_the_viewer_draws_the_right_class_over_the_right_tissue(
     page.mouse.move(*corner[0])
     readouts = page.locator("#panels .readout").all_text_contents()
     # The vote, STAPLE, DSF (which takes the scarce class), and then the raters.
-    assert readouts[1:] == ["33% dissent", "1", "1", "2", "1", "2", "1"]
+    nearby = ", nearby" * (form == "reduced")
+    assert readouts[1:] == [each + nearby for each in ["33% dissent", *"112121"]]
 
 
 def test_zoom_and_pan_are_linked_and_borders_are_exact(page, corners, tmp_path):
@@ -226,7 +190,7 @@ def test_decisions_on_odd_names_round_trip_through_fuse(page, tmp_path):
     assert page.inner_text("#viewer .decision-state") == "16 decisions, not saved"
     saved = download(page, tmp_path / "decisions.csv")
     assert "saved; fuse again" in page.inner_text("#viewer .decision-state")
-    cells = [c for row in csv.reader(saved.read_text("utf-8-sig").splitlines()) for c in row]
+    cells = [c for row in csv.reader(saved.read_text("utf-8-sig").splitlines()) for c in row[:3]]
     assert all(cell[0] == "'" or cell[0].isalpha() for cell in cells)
     assert "'Mar-5" in cells
 
@@ -276,6 +240,7 @@ def test_markup_in_any_name_stays_text(page, tmp_path):
     assert (listed(page), page.text_content("h1")) == (["<i>case"], "Fusion of <i>study")
     assert page.locator("i, img:not([src^='data:image/svg'])").count() == 0
 
+    page.goto("about:blank")
     page.set_content(result._repr_html_())
     assert page.locator("li").all_text_contents() == result.summary
     assert page.inner_text("code") == str(result.report)
@@ -306,7 +271,7 @@ def test_a_long_list_is_shown_in_parts_and_searched_whole(page, tmp_path):
 
 
 def test_a_report_without_its_folder_says_what_is_missing(page, corners, tmp_path, monkeypatch):
-    monkeypatch.setattr(case_files, "_INLINE_BYTES", 0)
+    monkeypatch.setattr(viewer_page, "_INLINE_BYTES", 0)
     result = hq.audit(corners, tmp_path / "out")
     shutil.rmtree(result.out / "report-files")
     page.goto(result.report.as_uri())

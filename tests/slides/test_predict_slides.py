@@ -201,7 +201,8 @@ def test_a_mixed_folder_is_ranked_by_uncertainty(tmp_path, slide):
     assert f"second opinion: {order[0]} (" in done.stdout
     assert "no tissue on 1 slide (blank)" in done.stdout
     assert [row["image"] for row in read_csv(tmp_path / "out/findings.csv")] == ["scan"]
-    assert f"1. {order[0]}" in (tmp_path / "out/report.html").read_text()
+    page = (tmp_path / "out/report.html").read_text()
+    assert sorted(order, key=lambda name: page.index(f'"name": "{name}"')) == order
 
 
 def test_polygons_cover_the_mask_and_need_no_second_prediction(tmp_path):

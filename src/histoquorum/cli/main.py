@@ -5,7 +5,7 @@ import gc
 import io
 import sys
 import warnings
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,12 +15,16 @@ from histoquorum.classification.requests import ClassifyRequest, FitRequest, Val
 from histoquorum.cli.commands import add_command
 from histoquorum.errors import InputError
 from histoquorum.fusion.requests import AuditRequest, DemoRequest, FuseRequest, SimulateRequest
+from histoquorum.reviewing.requests import ReviewRequest
 from histoquorum.segmentation.requests import (
     CompareRequest,
     EvaluateRequest,
     PredictRequest,
     TrainRequest,
 )
+
+if TYPE_CHECKING:
+    from histoquorum.reviewing.server import ReviewServer
 
 app = typer.Typer(
     help="Tools for pathology researchers whose experts disagree. For research, not diagnosis.",
@@ -32,6 +36,12 @@ app = typer.Typer(
 )
 
 
+def _serve(server: "ReviewServer") -> str:
+    print(f"{server}\nPress Ctrl-C here to stop.", flush=True)
+    server.wait()
+    return "Stopped."
+
+
 add_command(app, "demo", DemoRequest, lambda: hq.demo)
 add_command(app, "audit", AuditRequest, lambda: hq.audit)
 add_command(app, "fuse", FuseRequest, lambda: hq.fuse)
@@ -40,6 +50,7 @@ add_command(app, "train", TrainRequest, lambda: hq.train)
 add_command(app, "compare", CompareRequest, lambda: hq.compare)
 add_command(app, "predict", PredictRequest, lambda: hq.predict)
 add_command(app, "evaluate", EvaluateRequest, lambda: hq.evaluate)
+add_command(app, "review", ReviewRequest, lambda: hq.review, _serve)
 
 classify = typer.Typer(
     help="Classify whole pictures with Gaussian-process experts.",

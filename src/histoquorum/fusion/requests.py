@@ -15,6 +15,7 @@ from histoquorum.study.options import (
     RatingOptions,
     ReadingOptions,
     RoleOptions,
+    TissueSize,
 )
 
 if TYPE_CHECKING:
@@ -38,10 +39,7 @@ class AuditRequest(RatingOptions, ReadingOptions, GradingOptions, WorkerOptions,
     out: Out
     _: KW_ONLY
     reference: ReferenceRater = None
-    tissue_size: Annotated[
-        int | None,
-        About("PIXELS", "Reduce the report's tissue to this side; 0 leaves it out.", least=0),
-    ] = None
+    tissue_size: TissueSize = None
     image_mpp: ImageMpp = None
     distances: Annotated[
         bool | None,

@@ -10,7 +10,7 @@ from histoquorum.wording import listed
 
 CLASSES = "classes.csv"
 _BLOCK = 2**20
-_VIEWER = "report-files/"  # large, and nobody's to edit
+_VIEWER = ("report-files/", "review-files/")  # large, and nobody's to edit
 
 
 def stamp(path: Path) -> str:

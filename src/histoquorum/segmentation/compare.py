@@ -152,7 +152,7 @@ def _score_run(
     folder, skip_bad = Path(run.out).parent, study.options.skip_bad
     masks = folder / "predictions"
     predict(run.out, tests, masks, image_mpp=run.image_mpp, device=run.device, skip_bad=skip_bad)
-    score = partial(evaluate, masks, seed=request.seed, workers=run.workers)
+    score = partial(evaluate, masks, seed=request.seed, workers=run.workers, tissue_size=0)
     scores = score(
         study,
         folder / "evaluation",

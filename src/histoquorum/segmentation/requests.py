@@ -19,6 +19,7 @@ from histoquorum.study.options import (
     SkipOptions,
     SplitChoice,
     StudySource,
+    TissueSize,
 )
 
 OVERLAP = 0.25  # of neighbouring tiles
@@ -136,6 +137,7 @@ class EvaluateRequest(ReadingOptions, FusionOptions, GradingOptions, WorkerOptio
     _: KW_ONLY
     reference: Reference = None
     split: Split = None
+    tissue_size: TissueSize = None
     include_seen: Annotated[
         bool, About("", "Also score images that the model saw in training.")
     ] = False

@@ -1,20 +1,29 @@
-"""A reviewer's decisions: the table that a report saves and `--decisions` reads."""
+"""A reviewer's decisions: the table that the viewer writes and `--decisions` reads."""
 
+import csv
+import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from enum import StrEnum
 from pathlib import Path
 
 from histoquorum.errors import InputError
 from histoquorum.io.names import name_key, unpadded
-from histoquorum.io.tables.table import read_table
-from histoquorum.study.listing.files import CaseFiles
+from histoquorum.io.tables.table import column_key, read_table, written_cell
 
-# The report puts an apostrophe before a name that a spreadsheet would take for a number or a
-# date. `read_table` has already removed the one before a formula.
+FORMAT_VERSION = 2  # added all columns after the third
+COLUMNS = ["image", "rater", "decision", "reviewer", "time", "checksum", "format_version"]
+# A name that a spreadsheet would run as a formula, or turn into a number or a date.
+_NOT_PLAIN = (
+    r"^([^a-z\u00c0-\uff00]|(true|false)$"
+    r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[^a-z]*\d)"
+)
+# For a page on disk, which writes the table itself.
+FORM = {"columns": COLUMNS, "version": FORMAT_VERSION, "notPlain": _NOT_PLAIN}
+# Such a name gets an apostrophe before it. `read_table` has removed the one before a formula.
 _GUARDED = re.compile(r"'+[^'=+\-@]")
 
 
@@ -28,17 +37,34 @@ class Decision:
     image: str
     rater: str
     decision: Verdict
+    # The row's other cells, such as who decided, which change no result.
+    notes: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def row(self) -> dict[str, str]:
+        return {"image": self.image, "rater": self.rater, "decision": self.decision, **self.notes}
 
 
-def read_decisions(path: Path, cases: Sequence[CaseFiles]) -> tuple[Decision, ...]:
-    """The table's decisions, sorted and in the study's own spelling of each name."""
+def read_decisions(path: Path, masks: Mapping[str, Collection[str]]) -> tuple[Decision, ...]:
+    """The table's decisions, sorted and in the study's own spelling of each name.
+
+    `masks` has the raters of each image.
+    """
     table = read_table(path, required=["image", "rater", "decision"])
-    masks = {case.name: case.mask_files for case in cases}
+    keys = {column_key(header): header for header in table.headers}
+    others = {k: k if k in COLUMNS else h for k, h in keys.items() if k not in COLUMNS[:3]}
+    others.pop("format_version", None)
+    notes: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     images, raters = _Names("image", masks), _Names("rater", set().union(*masks.values()))
     verdicts: dict[tuple[str, str], tuple[Verdict, int]] = {}
     picks: dict[str, tuple[str, int]] = {}
     for line, row in zip(table.lines, table.rows, strict=True):
         try:
+            if (version := row.get("format_version") or "1") not in ("1", "2"):
+                raise ValueError(
+                    f"its format_version is {version!r}, and this histoquorum reads 1 and "
+                    f"{FORMAT_VERSION}. Upgrade it"
+                )
             image, rater = images.find(row["image"]), raters.find(row["rater"])
             if rater not in masks[image]:
                 raise ValueError(f"{rater} has no map of {image}. Correct or remove the row")
@@ -58,7 +84,29 @@ def read_decisions(path: Path, cases: Sequence[CaseFiles]) -> tuple[Decision, ..
                     )
         except ValueError as error:
             raise InputError(f"{path}, row {line}: {error}.") from None
-    return tuple(sorted(Decision(*names, verdict) for names, (verdict, _) in verdicts.items()))
+        notes[image, rater] |= {header: row[key] for key, header in others.items() if row[key]}
+    return tuple(sorted(Decision(*on, verdict, notes[on]) for on, (verdict, _) in verdicts.items()))
+
+
+def write_decisions(path: Path, rows: Sequence[Mapping[str, str]]) -> None:
+    """Replace the table in one step. It is on the disk when this returns."""
+
+    def cell(column: str, text: str) -> str:
+        guarded = column in ("image", "rater") and re.match(_NOT_PLAIN, text, re.IGNORECASE)
+        return f"'{text}" if guarded else written_cell(text)
+
+    columns = list(dict.fromkeys([*COLUMNS, *(key for row in rows for key in row)]))
+    draft = path.with_name(f".{path.name}.partial")
+    # The mark at its start tells Excel that the file is UTF-8.
+    with draft.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(written_cell, columns))
+        for row in sorted(rows, key=lambda row: (row["image"], row["rater"])):
+            cells = {**row, "format_version": str(FORMAT_VERSION)}
+            writer.writerow(cell(column, cells.get(column, "")) for column in columns)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
 
 
 def by_image(decisions: Iterable[Decision]) -> dict[str, dict[str, Verdict]]:

@@ -33,6 +33,10 @@ SplitChoice = Annotated[
     str | Path | None,
     About("FILE|none", "A table with the columns image and part; by default the data's own split."),
 ]
+TissueSize = Annotated[
+    int | None,
+    About("PIXELS", "Reduce the report's tissue to this side; 0 leaves it out.", least=0),
+]
 Geojson = Annotated[bool, About("", "Also write the masks as polygons for QuPath.")]
 
 

@@ -315,7 +315,8 @@ def _read(path: Path, options: ReadingOptions, borrowed: ClassSet | None) -> Stu
     if (unclosed := Unclosed(options.unclosed or usual)) is not usual and options.repair:
         raise InputError(f"--repair contradicts --unclosed {unclosed}. Give one.")
     tables = [Path(each) for each in (declared is not GLEASON and classes, decisions) if each]
-    decided = read_decisions(Path(decisions), listing.cases) if decisions else ()
+    drew = {case.name: case.mask_files for case in listing.cases}
+    decided = read_decisions(Path(decisions), drew) if decisions else ()
     roles = read_roles(options.roles, _raters_of(listing))
     if options.roles and not isinstance(options.roles, Mapping):
         tables.append(Path(options.roles))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from histoquorum.consensus.methods import Method
@@ -28,17 +28,20 @@ from histoquorum.fusion.summary import (
 )
 from histoquorum.io.classes import IGNORED_COLOUR, hex_colour
 from histoquorum.metrics.confusion import ratio
-from histoquorum.report.case_files import FOLDER, inline_if_small
-from histoquorum.report.colours import safe_colours
 from histoquorum.report.figures import limits_of_agreement, rounded, save_figure
 from histoquorum.report.methods import Methods
-from histoquorum.runs.output import Stage, digest_of, without_nan
+from histoquorum.report.viewer.page import Decided, class_legend, publish
+from histoquorum.runs.output import Stage, without_nan
 from histoquorum.runs.parallel import Pool
 from histoquorum.runs.results import write_result
 from histoquorum.study.audit.one_case import MapStatus
 from histoquorum.study.audit.whole_study import AuditedStudy
+from histoquorum.study.decisions import FORM
 from histoquorum.study.fusion_plan import CasePlan
 from histoquorum.study.grades import Row
+from histoquorum.study.roles import Role
+from histoquorum.study.study import Study
+from histoquorum.study.viewing import case_writer
 
 _MAX_RATERS_SHOWN = 40
 
@@ -59,32 +62,21 @@ def write_study(
     audited.write_inputs(folder)
     methods.write(folder)
     figures = {name: save_figure(folder, name, svg) for name, svg in draw_figures(observers)}
-    write_cases(folder / FOLDER, audited, plans, rows["findings"], shown, pool)
+    writer = case_writer(folder, audited.study, shown.tissue_size)
+    viewed = write_cases(writer, audited, plans, rows["findings"], shown, observers.image_mpp, pool)
     legend = [
-        {
-            "name": each.name,
-            "value": each.value,
-            "colour": hex_colour(colour),
-            "own": hex_colour(each.colour),
-            "sources": audited.sources.get(index, []),
-            "background": each.background,
-        }
-        for index, (each, colour) in enumerate(
-            zip(classes.classes, safe_colours(classes), strict=True)
-        )
+        each | {"sources": audited.sources.get(index, [])}
+        for index, each in enumerate(class_legend(classes))
     ]
     cases = list_cases(audited, rows, plans, shown.selector)
-    for_scripts = {
-        # Names the browser's draft of the decisions, which every report of this study shares.
-        "key": digest_of(audited.study.path.resolve()),
+    about = {
+        "kind": "study",
+        "summary": result.summary,
         "raters": audited.raters,
-        "classes": legend,
         "selector": shown.selector and shown.selector.label,
-        "cases": without_nan(cases),
-        "decisions": [asdict(each) for each in audited.study.decisions],
-        "folder": FOLDER,
-        "inline": inline_if_small(folder / FOLDER),
     }
+    decided = _decided(audited.study)
+    for_scripts = publish(writer, classes, viewed, without_nan(cases), about, decided)
     write_result(
         stage,
         result,
@@ -118,6 +110,14 @@ def write_study(
         limits_of_agreement=limits_of_agreement,
         **_matrices(audited, rows["raters"], result.pair_columns),
     )
+
+
+def _decided(study: Study) -> Decided:
+    # A table may also hold decisions on the maps of raters whom the roles exclude.
+    excluded = study.roles.having(Role.EXCLUDED)
+    raters = {case.name: [*case.mask_files, *excluded] for case in study.listing.cases}
+    table = Path(study.options.decisions) if study.options.decisions else None
+    return Decided(raters, [each.row for each in study.decisions], table, FORM)
 
 
 def _matrices(audited: AuditedStudy, rows: list[Row], pairs: Columns) -> dict[str, Any]:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +12,9 @@ from numpy.typing import NDArray
 from histoquorum.consensus.methods import Method
 from histoquorum.consensus.vote import disagreement
 from histoquorum.io.classes import ClassSet
-from histoquorum.io.images.brightness import Brightness
-from histoquorum.report.case_files import write_maps, write_tissue
+from histoquorum.report.viewer.case_files import CaseWriter
+from histoquorum.report.viewer.drawn_maps import drawn_sheet
+from histoquorum.report.viewer.index import ViewedCase
 from histoquorum.runs.output import without_nan
 from histoquorum.runs.parallel import Pool
 from histoquorum.study.audit.one_case import AuditedCase
@@ -22,6 +22,7 @@ from histoquorum.study.audit.whole_study import AuditedStudy
 from histoquorum.study.fusion_plan import CaseFusion, CasePlan
 from histoquorum.study.grades import Grader, Row
 from histoquorum.study.stored_votes import load_runs, load_table
+from histoquorum.study.viewing import rater_layers, viewed_case
 from histoquorum.wording import counted
 
 
@@ -30,7 +31,7 @@ class Shown:
     """What the viewer shows of each image. An audit has no methods."""
 
     grader: Grader
-    tissue_size: int | None  # None leaves it to `write_tissue`, and 0 leaves the tissue out
+    tissue_size: int | None  # as of a `CaseWriter`
     compared: Sequence[Method] = ()
     written: Method | None = None
 
@@ -41,38 +42,36 @@ class Shown:
 
 
 class _ViewerJob(NamedTuple):
-    stem: Path
     case: AuditedCase
     plan: CasePlan | None
     findings: list[Row]
 
 
 def write_cases(
-    folder: Path,
+    writer: CaseWriter,
     audited: AuditedStudy,
     plans: Sequence[CasePlan],
     findings: list[Row],
     shown: Shown,
+    image_mpp: float | None,
     pool: Pool,
-) -> None:
-    """Write `<position>.js` and, if it has tissue, `<position>.jpg` for each of the cases."""
+) -> list[ViewedCase]:
     found = defaultdict(list)
     for row in findings:
         found[row["image"]].append(row)
-    folder.mkdir()
     jobs = [
-        _ViewerJob(folder / str(i), case, plans[i] if plans else None, found[case.name])
+        _ViewerJob(case, plans[i] if plans else None, found[case.name])
         for i, case in enumerate(audited.cases)
     ]
-    brightness = None if shown.tissue_size == 0 else audited.study.brightness
     write = partial(
         _write_case,
         classes=audited.classes,
         raters=audited.raters,
         shown=shown,
-        brightness=brightness,
+        writer=writer,
+        image_mpp=image_mpp,
     )
-    list(pool.map(write, jobs, "Drawing the report"))
+    return list(pool.map(write, jobs, "Drawing the report"))
 
 
 def _write_case(
@@ -81,9 +80,10 @@ def _write_case(
     classes: ClassSet,
     raters: list[str],
     shown: Shown,
-    brightness: Brightness | None,
-) -> None:
-    stem, case, plan, findings = job
+    writer: CaseWriter,
+    image_mpp: float | None,
+) -> ViewedCase:
+    case, plan, findings = job
     table = load_table(case.stem)
     layers: list[Row] = []
     values: list[NDArray[np.uint8]] = []
@@ -96,16 +96,9 @@ def _write_case(
         values.append(per_row)
 
     choice = plan.choices[shown.selector] if plan and shown.selector else None
-    for each, votes in zip(case.maps, table.votes, strict=True):
-        add(
-            "rater",
-            raters[each.rater],
-            votes,
-            status=each.status,
-            kappa=each.kappa_with_others,
-            chosen=bool(choice and choice.rater == each.rater),
-            unclosed=[polygon.tolist() for polygon in each.unclosed],
-        )
+    for each, layer, votes in zip(case.maps, rater_layers(case, raters), table.votes, strict=True):
+        chosen = bool(choice and choice.rater == each.rater)
+        add(per_row=votes, kappa=each.kappa_with_others, chosen=chosen, **layer)
     if plan:
         fusion = CaseFusion(plan)
         for method in shown.compared:
@@ -124,16 +117,11 @@ def _write_case(
     if len(usable.raters) > 1:
         add("disagreement", "disagreement", np.rint(255 * disagreement(usable)).astype(np.uint8))
 
-    tissue = stem.with_suffix(".jpg")
-    if case.image_file and shown.tissue_size != 0:
-        write_tissue(tissue, case.image_file, case.shape, shown.tissue_size, brightness)
-    details = {
-        "layers": layers,
-        "tissue": tissue.exists(),
-        "why": _explain(plan, shown.selector, classes, raters) if plan else None,
-        "findings": findings,
-    }
-    write_maps(stem.with_suffix(".js"), load_runs(case.stem), values, without_nan(details))
+    runs, tables = load_runs(case.stem), np.array(values)
+    sheet = drawn_sheet(writer.folder, case.name, runs, without_nan(layers), tables)
+    why = _explain(plan, shown.selector, classes, raters) if plan else None
+    notes = without_nan({"why": why, "findings": findings})
+    return writer.write(viewed_case(case, image_mpp), case.image_file, [sheet], notes)
 
 
 def _explain(

@@ -1,129 +1,215 @@
-// The reviewer's decisions: those that the report was made with, and a draft that the browser keeps.
+// The reviewer's decisions: a table, and the changes that are not in it yet.
+// A decision is a row of that table, with at least an image, a rater and "pick" or "exclude".
 
-// What a spreadsheet would run as a formula, or turn into a number or a date. io/decisions.py
-// takes the apostrophe off again.
-const NOT_PLAIN = /^(\P{L}|(true|false)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\p{L}*\P{L}*\d)/iu;
-const DRAFT = `histoquorum-decisions-1:${study.key}`;
-const DECISION_ROWS = 500;
+const FORMULA = /^'*[=+\-@\t\r]/;
+const POLL_MS = 2000;
+const UNDO_STEPS = 500;
+const tabShelf = new Shelf("sessionStorage", "tab");
 
-const sameVerdicts = (a, b) => a.size === b.size && [...a].every(([rater, verdict]) => b.get(rater) === verdict);
+function byImage(rows) {
+  const groups = new Map();
+  for (const row of rows) groups.set(row.image, [...(groups.get(row.image) ?? []), row]);
+  return groups;
+}
 
 class Decisions extends EventTarget {
-  applied = new Map(); // by image, a map from rater to "pick" or "exclude"
-  edited = new Map(); // likewise, for the images where the reviewer has changed that
-  saved = ""; // the text of the last file saved
-  kept = true; // whether the browser holds the draft
+  applied = byImage(study.decisions.applied); // those that the report was made with
+  base = this.applied;
+  edited = new Map(); // by image, the rows that replace those of `base`
+  kept = true; // whether closing the page would lose nothing
 
   constructor() {
     super();
-    for (const { image, rater, decision } of study.decisions) {
-      this.applied.set(image, (this.applied.get(image) ?? new Map()).set(rater, decision));
-    }
-    this.restore();
-    addEventListener("storage", (event) => event.key === DRAFT && this.restore());
     addEventListener("beforeunload", (event) => this.unsaved && !this.kept && event.preventDefault());
+    this.history = tabShelf.get(`undo:${study.run}`) ?? [];
   }
 
   on(image) {
-    return this.edited.get(image) ?? this.appliedTo(image);
+    return this.edited.get(image) ?? this.base.get(image) ?? [];
   }
 
   appliedTo(image) {
-    return this.applied.get(image) ?? new Map();
-  }
-
-  get images() {
-    return [...new Set([...this.applied.keys(), ...this.edited.keys()])].sort();
+    return this.applied.get(image) ?? [];
   }
 
   get rows() {
-    return this.images.flatMap((image) => [...this.on(image)].sort().map((each) => [image, ...each]));
+    const images = [...new Set([...this.base.keys(), ...this.edited.keys()])].sort();
+    return images.flatMap((image) => this.on(image).toSorted((a, b) => (a.rater < b.rater ? -1 : 1)));
   }
 
-  get unsaved() {
-    return this.edited.size > 0 && this.saved !== this.text;
-  }
-
+  // The table, as study/decisions.py writes it.
   get text() {
-    const cell = (name) => `"${NOT_PLAIN.test(name) ? "'" : ""}${name.replaceAll('"', '""')}"`;
-    const lines = this.rows.map(([image, rater, verdict]) => `${cell(image)},${cell(rater)},${verdict}\r\n`);
-    return `\ufeffimage,rater,decision\r\n${lines.join("")}`; // the mark tells Excel that it is UTF-8
+    const { rows } = this;
+    const { columns: usual, version, notPlain } = study.decisions.form;
+    const [columns, name] = [[...new Set([...usual, ...rows.flatMap(Object.keys)])], new RegExp(notPlain, "i")];
+    const cell = (text, guarded) => {
+      const shown = guarded.test(text) ? `'${text}` : text;
+      return /[",\r\n]/.test(shown) ? `"${shown.replaceAll('"', '""')}"` : shown;
+    };
+    const line = (row) => columns.map((column) => cell(row[column] ?? "", ["image", "rater"].includes(column) ? name : FORMULA));
+    const lines = [columns.map((column) => cell(column, FORMULA)), ...rows.map((row) => line({ ...row, format_version: String(version) }))];
+    return `\ufeff${lines.join("\r\n")}\r\n`;
   }
 
   // Give a verdict, or take it back if it stands.
-  toggle(image, rater, verdict) {
+  toggle(image, rater, decision) {
     const before = this.on(image);
-    const after = new Map([...before].filter(([name, held]) => name !== rater && !(held === "pick" && verdict === "pick")));
-    if (before.get(rater) !== verdict) after.set(rater, verdict);
-    this.edited.set(image, after);
-    this.store();
+    const after = before.filter((row) => row.rater !== rater && !(row.decision === "pick" && decision === "pick"));
+    if (!before.some((row) => row.rater === rater && row.decision === decision)) {
+      const [reviewer, time] = [byId("reviewer").value.trim(), new Date().toISOString().replace(/\.\d+/, "")];
+      after.push({ image, rater, decision, reviewer, time, checksum: caseNamed.get(image).mark });
+    }
+    this.decide(image, after);
   }
 
-  save() {
+  decide(image, after) {
+    const before = this.on(image);
+    this.remember([...this.history, { image, before, after }]);
+    this.change(image, before, after);
+  }
+
+  // Returns the image whose last change was undone, if any.
+  undo() {
+    if (!this.history.length) return null;
+    const { image, before, after } = this.history.at(-1);
+    this.remember(this.history.slice(0, -1));
+    if (sameVerdicts(after, this.on(image))) this.change(image, after, before);
+    else this.refuse(`${image} has been decided otherwise since, so nothing was undone.`);
+    return image;
+  }
+
+  remember(history) {
+    this.history = history.slice(-UNDO_STEPS);
+    tabShelf.set(`undo:${study.run}`, this.history);
+  }
+
+  refuse(reason) {
+    notify("refused", reason, { OK: () => notify("refused", null) });
+    this.changed();
+  }
+
+  download() {
     const href = URL.createObjectURL(new Blob([this.text], { type: "text/csv" }));
     element("a", { href, download: "decisions.csv" }).click();
-    this.saved = this.text;
-    this.store();
-  }
-
-  restore() {
-    try {
-      const { edited = [], saved = "" } = JSON.parse(localStorage.getItem(DRAFT)) ?? {};
-      this.edited = new Map(edited.map(([image, verdicts]) => [image, new Map(verdicts)]));
-      this.saved = saved;
-    } catch {
-      this.kept = false;
-    }
-    this.changed();
-  }
-
-  store() {
-    this.changed();
-    try {
-      const edited = [...this.edited].map(([image, verdicts]) => [image, [...verdicts]]);
-      localStorage.setItem(DRAFT, JSON.stringify({ edited, saved: this.saved }));
-    } catch {
-      this.kept = false; // so leaving the page asks first
-    }
   }
 
   changed() {
-    for (const [image, verdicts] of this.edited) {
-      if (sameVerdicts(verdicts, this.appliedTo(image))) this.edited.delete(image);
-    }
     this.dispatchEvent(new Event("change"));
+    offerDrafts(this);
   }
 }
 
-const decisions = new Decisions();
+// In a report on disk, changes are drafts until the reviewer saves a table.
+class DraftDecisions extends Decisions {
+  table = study.decisions.table;
+  pending = new Set(); // the images whose changes are in no saved file
 
-function showDecisions() {
-  const { rows, edited, unsaved } = decisions;
-  const state = unsaved ? "not saved" : edited.size ? "saved; fuse again to apply" : "applied";
-  for (const node of document.querySelectorAll(".decision-state")) {
-    node.textContent = rows.length || edited.size ? `${counted(rows.length, "decision")}, ${state}` : "";
-    node.classList.toggle("unsaved", unsaved);
+  start() {
+    addEventListener("storage", (event) => event.key?.startsWith(drafts.prefix) && this.kept && this.restore());
+    this.restore();
   }
-  for (const button of document.querySelectorAll(".save")) {
-    button.disabled = !rows.length && !edited.size;
-    button.onclick = () => decisions.save();
+
+  get unsaved() {
+    return this.pending.size > 0;
   }
-  const positions = new Map(study.cases.map((each) => [each.name, each.index]));
-  const text = (...children) => element("td", { className: "text" }, children);
-  const listed = rows.slice(0, DECISION_ROWS).map(([image, rater, verdict]) =>
-    element(
-      "tr",
-      {},
-      text(positions.has(image) ? element("a", { href: `#case-${positions.get(image)}` }, image) : image),
-      text(rater),
-      text(verdict),
-      text(decisions.appliedTo(image).get(rater) === verdict ? "applied" : "not yet applied"),
-      text(element("button", { onclick: () => decisions.toggle(image, rater, verdict) }, "Undo")),
-    ),
-  );
-  if (rows.length > DECISION_ROWS) {
-    listed.push(element("tr", {}, text(`The first ${DECISION_ROWS}; the saved file has them all.`)));
+
+  get state() {
+    return this.unsaved ? "not saved" : [...this.edited.keys()].some((image) => this.differs(image)) ? "saved; fuse again to apply" : "applied";
   }
-  byId("decision-list").tBodies[0].replaceChildren(...listed);
-  byId("decision-list").hidden = !rows.length;
+
+  differs(image) {
+    return !sameVerdicts(this.on(image), this.appliedTo(image));
+  }
+
+  restore() {
+    const own = drafts.entries.map(([, draft]) => draft).filter((draft) => draft?.table === this.table && fitsMasks(draft));
+    this.edited = new Map(own.map((draft) => [draft.image, draft.rows]));
+    this.pending = new Set(own.filter((draft) => !draft.saved).map((draft) => draft.image));
+    this.changed();
+  }
+
+  change(image, _, after) {
+    // Taking back what a saved file holds is itself a change to save.
+    const inFile = drafts.get(`saved:${this.table}:${caseNamed.get(image)?.mark}`)?.rows ?? this.appliedTo(image);
+    const settled = sameVerdicts(after, inFile);
+    this.edited.set(image, after);
+    this.pending[settled ? "delete" : "add"](image);
+    this.kept = keepDraft(this.table, image, settled && !this.differs(image) ? null : after, settled) && this.kept;
+    this.changed();
+  }
+
+  save() {
+    this.download();
+    for (const image of this.pending) {
+      for (const table of [this.table, `saved:${this.table}`]) keepDraft(table, image, this.on(image), true);
+    }
+    this.pending.clear();
+    this.changed();
+  }
 }
+
+// Under `review`, each change goes to the server's file at once, and in order.
+class FileDecisions extends Decisions {
+  table = `unsent:${crypto.randomUUID()}`; // names this tab's drafts, while the server is out of reach
+  base = byImage(server.rows);
+  queue = [];
+  fault = null;
+
+  start() {
+    setInterval(() => document.hidden || this.exchange(), POLL_MS);
+    addEventListener("focus", () => this.exchange());
+    this.changed();
+  }
+
+  get unsaved() {
+    return this.queue.length > 0;
+  }
+
+  get state() {
+    return !this.unsaved ? "saved" : this.fault ? "not saved" : "saving";
+  }
+
+  change(image, before, after) {
+    this.queue.push({ image, mark: caseNamed.get(image)?.mark ?? "", before, after });
+    this.edited.set(image, after);
+    this.kept = keepDraft(this.table, image, after);
+    this.changed();
+    this.exchange();
+  }
+
+  // Send what waits, or else ask what other tabs have decided.
+  async exchange() {
+    if (this.exchanging) return;
+    this.exchanging = true;
+    const [change] = this.queue;
+    const known = JSON.stringify([[...this.base], this.fault]);
+    const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(change) };
+    let refusal = null;
+    try {
+      this.base = byImage(await (await ask("decisions", change && post)).json());
+      this.fault = null;
+    } catch (error) {
+      if (error.status === 409) refusal = error.message;
+      this.fault = refusal ? null : error.message;
+    }
+    this.exchanging = false;
+    if (change && !this.fault) this.sent(change);
+    notify("server", this.fault && `${this.fault} Until then, this browser keeps what you decide.`);
+    if (refusal) this.refuse(refusal);
+    else if (change || known !== JSON.stringify([[...this.base], this.fault])) this.changed();
+    if (!this.fault && (refusal || this.queue.length)) this.exchange();
+  }
+
+  sent({ image }) {
+    this.queue.shift();
+    if (this.queue.some((change) => change.image === image)) return;
+    this.edited.delete(image);
+    keepDraft(this.table, image, null);
+  }
+
+  save() {
+    if (this.fault) this.download();
+  }
+}
+
+const decisions = study.decisions && (server ? new FileDecisions() : new DraftDecisions());

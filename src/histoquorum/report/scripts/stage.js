@@ -1,63 +1,39 @@
 // Panels of one size that show the same part of a case, each with its own layer over the tissue.
 
 const MAX_SCALE = 16; // screen pixels to an image pixel
-const IGNORED = "#808080";
-const RAMP = ["#fde725", "#35b779", "#26828e", "#1b2a6b"]; // falls in lightness, so it needs no hue
-
-// How layers are drawn, on every stage.
-const look = { opacity: 0.45, hidden: new Set(), ownColours: false, bare: false };
-
-const channels = (hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
-const colourOf = (value) => study.classes[value]?.[look.ownColours ? "own" : "colour"] ?? IGNORED;
-
-// For each byte of a layer, its pixel inside a region and on the region's border.
-function palettes(layer, onTissue) {
-  const [inside, border] = [new Uint8ClampedArray(1024), new Uint8ClampedArray(1024)];
-  const alpha = onTissue ? 255 * look.opacity : 255;
-  for (let value = 0; value < 256; value++) {
-    if (layer.kind === "disagreement") {
-      const place = clamp((value / 127) * 1.25 - 0.25, 0, 1) * (RAMP.length - 1);
-      const [from, to] = [Math.floor(place), Math.ceil(place)].map((stop) => channels(RAMP[stop]));
-      const colour = from.map((level, c) => level + (to[c] - level) * (place % 1));
-      for (const table of [inside, border]) table.set([...colour, value && 1.7 * alpha], 4 * value);
-    } else if (!look.hidden.has(value) && !(onTissue && study.classes[value]?.background)) {
-      const colour = channels(colourOf(value));
-      inside.set([...colour, alpha], 4 * value);
-      border.set([...colour.map((level) => (onTissue ? 0.8 * level : level)), 255], 4 * value);
-    }
-  }
-  return [inside, border].map((table) => new Uint32Array(table.buffer));
-}
-
-function describe(layer, row) {
-  const value = layer.values[row];
-  if (layer.kind === "disagreement") return `${percent(value / 255)} dissent`;
-  return value === ABSTAIN ? "ignored" : study.classes[value].name;
-}
+const SCALE_BAR = 70; // screen pixels, at most
 
 class Stage {
   panels = [];
   ground = document.createElement("canvas");
   faded = document.createElement("canvas");
   overlay = document.createElement("canvas");
+  tiles = new Tiles(() => this.redraw());
 
   constructor(container) {
     this.container = container;
-    new ResizeObserver(() => this.redraw()).observe(container);
+    new ResizeObserver(() => this.level()).observe(container);
   }
 
   show(data, layers) {
     if (data !== this.data) this.view = { x: data.shape[1] / 2, y: data.shape[0] / 2, zoom: 1 };
     this.data = data;
-    this.panels = layers.map((layer) => {
-      const canvas = element("canvas", { role: "img", ariaLabel: layer.name });
-      const caption = element("figcaption", {}, element("b", { title: layer.name }, layer.name));
-      const node = element("figure", { className: `panel ${layer.kind}` }, caption, canvas);
-      return { layer, canvas, caption, node };
-    });
+    this.panels = layers.map((layer) => new Panel(layer, data.tissue));
     this.container.replaceChildren(...this.panels.map((panel) => panel.node));
-    this.redraw();
+    this.container.style.setProperty("--panels", layers.length);
+    this.level();
     data.decoding?.then(() => this.redraw());
+  }
+
+  // Give every caption the height of the tallest, and every legend likewise.
+  level() {
+    const { style } = this.container;
+    for (const part of ["caption", "key"]) {
+      style.removeProperty(`--${part}`);
+      const heights = this.panels.map((panel) => panel[part].getBoundingClientRect().height);
+      style.setProperty(`--${part}`, `${Math.ceil(Math.max(0, ...heights))}px`);
+    }
+    this.redraw();
   }
 
   get size() {
@@ -103,9 +79,24 @@ class Stage {
     this.container.ariaBusy = true;
     cancelAnimationFrame(this.frame);
     this.frame = requestAnimationFrame(() => {
+      this.tiles.begin();
       if (this.size[0] && this.size[1]) this.draw();
-      this.container.ariaBusy = Boolean(this.data?.tissue && !this.data.pictures.length);
+      this.container.ariaBusy = Boolean(this.data?.decoding || this.tiles.busy);
     });
+  }
+
+  // Tiles of a source whose own copy is `width` across, if the screen shows more than that has.
+  finer(source, width, scale, part, read) {
+    const level = Math.max(0, Math.round(-Math.log2(scale)));
+    return source && width * 2 ** level < this.data.shape[1] ? this.tiles.cover(source, level, part, this.data.shape, read) : [];
+  }
+
+  // A layer's value at one pixel: undefined outside the image, and null until it is known exactly.
+  valueAt({ sheet, table }, x, y) {
+    const tiles = this.finer(sheet.tiles, sheet.grid[1], 1, [y, x, y, x], readMapTile);
+    const found = lookUp([sheet, ...tiles], [y], [x]);
+    const top = tiles.at(-1) ?? sheet;
+    return sheet.tiles && top.grid[1] < top.box[3] ? null : found.table(table)[found.rows[0]];
   }
 
   draw() {
@@ -114,7 +105,8 @@ class Stage {
     const scale = this.scale * devicePixelRatio;
     const [left, top] = [width / 2 - view.x * scale, height / 2 - view.y * scale];
     const centres = (count, start) => Array.from({ length: count }, (_, i) => (i + 0.5 - start) / scale);
-    const rows = rowsAt(data, centres(height, top), centres(width, left));
+    const [ys, xs] = [centres(height, top), centres(width, left)];
+    const part = [ys[0], xs[0], ys.at(-1), xs.at(-1)];
 
     const context = (canvas) => Object.assign(canvas, { width, height }).getContext("2d");
     const [below, between, above] = [ground, faded, overlay].map(context);
@@ -122,25 +114,33 @@ class Stage {
     const picture = data.pictures.find((each) => each.width >= area[2]) ?? data.pictures.at(-1);
     below.fillStyle = "#fff";
     below.fillRect(...area);
+    below.globalCompositeOperation = "source-atop"; // a tile may reach past the image's edge
     if (picture) below.drawImage(picture, ...area);
+    const source = !data.decoding && data.tiles;
+    for (const { picture, box } of this.finer(source, data.pictures.at(-1)?.width ?? 0, scale, part, readTissueTile)) {
+      // On whole pixels, or seams would show.
+      const [x, right] = [box[1], box[1] + box[3]].map((at) => Math.round(left + at * scale));
+      const [y, bottom] = [box[0], box[0] + box[2]].map((at) => Math.round(top + at * scale));
+      below.drawImage(picture, x, y, right - x, bottom - y);
+    }
     // Under a map the stain fades towards grey, or its pink and purple would pass for classes.
     between.drawImage(ground, 0, 0);
     between.globalCompositeOperation = "saturation";
     between.globalAlpha = Math.min(1, 1.7 * look.opacity);
     between.fillRect(...area);
 
-    const pixels = above.createImageData(width, height);
-    const visible = this.container.getBoundingClientRect();
-    const seen = this.panels.filter(({ node }) => {
-      const box = node.getBoundingClientRect();
-      return box.bottom > visible.top - box.height && box.top < visible.bottom + box.height;
-    });
-    for (const { layer, canvas } of seen) {
-      const target = context(canvas);
-      const bare = !layer.values || (look.bare && data.tissue);
+    const [pixels, found] = [above.createImageData(width, height), new Map()];
+    const bar = scaleBar(this.scale, data.mpp);
+    for (const panel of this.panelsInSight) {
+      const { layer, layer: { sheet } } = panel;
+      const target = context(panel.canvas);
+      const bare = !sheet || (look.bare && data.tissue);
+      panel.showScale(bar);
       target.drawImage(bare ? ground : faded, 0, 0);
       if (bare) continue;
-      paint(new Uint32Array(pixels.data.buffer), rows, width, layer.values, palettes(layer, data.tissue));
+      if (!found.has(sheet)) found.set(sheet, lookUp([sheet, ...this.finer(sheet.tiles, sheet.grid[1], scale, part, readMapTile)], ys, xs));
+      const { rows, table } = found.get(sheet);
+      paint(new Uint32Array(pixels.data.buffer), rows, width, table(layer.table), palettes(layer, data.tissue));
       above.putImageData(pixels, 0, 0);
       target.drawImage(overlay, 0, 0);
       for (const polygon of layer.unclosed ?? []) {
@@ -149,6 +149,23 @@ class Stage {
     }
     this.ondraw?.();
   }
+
+  get panelsInSight() {
+    const visible = this.container.getBoundingClientRect();
+    return this.panels.filter(({ node }) => {
+      const box = node.getBoundingClientRect();
+      return box.bottom > visible.top - box.height && box.top < visible.bottom + box.height;
+    });
+  }
+}
+
+// The longest round length that fits: in microns if the image's scale is known, or else in pixels.
+function scaleBar(scale, mpp) {
+  const most = (SCALE_BAR / scale) * (mpp ?? 1);
+  const power = 10 ** Math.floor(Math.log10(most));
+  const length = Number(([5, 2, 1].find((digit) => digit * power <= most) * power).toPrecision(1));
+  const label = !mpp ? `${length} px` : length >= 1000 ? `${length / 1000} mm` : `${length} µm`;
+  return { label, width: (SCALE_BAR * length) / most };
 }
 
 function paint(pixels, rows, width, values, [inside, border]) {

@@ -1,16 +1,25 @@
 // The viewer: one case at a time, with linked zoom and pan.
 
-const MIN_PANEL = { width: 205, height: 170 };
-const CAPTION_HEIGHT = 26;
-const PAN_STEP = 60;
+const MIN_PANEL = { width: 205, height: 190 };
+const PANEL_TRIM = 52; // about the height of a caption and a legend
+// The masks and the disagreement come before a crowd of raters would push them out of sight.
+const KINDS = ["tissue", "prediction", "reference", "errors", "uncertainty", "disagreement", "consensus", "rater"];
 
-const layerKey = (layer) => `${layer.kind}:${layer.name}`;
+const inOrder = (layers) => layers.toSorted((a, b) => KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind));
+
+function scoresOf({ agreement, kappa, accuracy, mean_iou, uncertainty }) {
+  if (Number.isFinite(agreement)) return `agreement ${percent(agreement)}, Fleiss' kappa ${score(kappa)}`;
+  if (Number.isFinite(accuracy)) return `accuracy ${percent(accuracy, 1)}, mean IoU ${percent(mean_iou, 1)}`;
+  return Number.isFinite(uncertainty) ? `uncertainty ${percent(uncertainty, 1)}` : "";
+}
 
 class Viewer {
   dialog = byId("viewer");
   stage = new Stage(byId("panels"));
+  pointer = new Pointer(this.stage);
   hiddenLayers = new Set();
   enlarged = null; // the key of the one layer shown, if any
+  chosen = null; // the key of the layer that the keyboard acts on
   order = []; // the cases that next and previous go through
 
   constructor() {
@@ -18,7 +27,8 @@ class Viewer {
     const change = (id, apply) =>
       byId(id)?.addEventListener("input", ({ target }) => {
         apply(target);
-        stage.redraw();
+        for (const panel of stage.panels) panel.showKey();
+        stage.level();
       });
     change("opacity", (input) => Object.assign(look, { opacity: input.value / 100, bare: false }));
     change("legend", (input) => look.hidden[input.checked ? "delete" : "add"](Number(input.value)));
@@ -26,7 +36,6 @@ class Viewer {
       look.ownColours = input.checked;
       for (const box of byId("legend").querySelectorAll("input")) box.nextElementSibling.style.background = colourOf(box.value);
     });
-    if (byId("ramp")) byId("ramp").style.background = `linear-gradient(to right, ${RAMP})`;
     const buttons = {
       close: () => dialog.close(),
       previous: () => this.step(-1),
@@ -34,87 +43,118 @@ class Viewer {
       "zoom-in": () => stage.zoom(2),
       "zoom-out": () => stage.zoom(0.5),
       fit: () => stage.zoom(0),
+      undo: () => this.undo(),
+      details: ({ target }) => (target.ariaPressed = target.ariaPressed === "false"),
     };
-    for (const [id, action] of Object.entries(buttons)) byId(id).onclick = action;
-    addEventListener("keydown", (event) => dialog.open && this.press(event));
+    for (const [id, action] of Object.entries(buttons)) byId(id)?.addEventListener("click", action);
     new ResizeObserver(() => this.arrange()).observe(stage.container);
     stage.container.onscroll = () => stage.redraw();
     stage.ondraw = () => {
-      byId("zoom").textContent = percent(stage.scale);
+      this.pointer.point();
+      stage.container.classList.toggle("zoomed", stage.view.zoom > 1);
+      byId("zoom").textContent = percent(stage.scale, stage.scale < 0.1 ? 1 : 0);
       byId("detail").textContent = this.detail();
+      notify("tiles", notices.has("server") || notices.has("stale") ? null : stage.tiles.fault);
     };
-    decisions.addEventListener("change", () => this.mark());
+    decisions?.addEventListener("change", () => this.mark());
   }
 
   async open(entry) {
     this.entry = entry;
-    history.replaceState(null, "", `#case-${entry.index}`);
-    if (!this.dialog.open) {
-      this.dialog.showModal();
-      this.dialog.focus();
-    }
+    if (!this.dialog.open) this.dialog.showModal();
     const place = this.order.indexOf(entry);
     byId("position").textContent = `${place + 1} of ${this.order.length.toLocaleString("en")}`;
-    byId("previous").disabled = place === 0;
-    byId("next").disabled = place === this.order.length - 1;
-    // Until the case arrives, the last one's panels must not stand under the new name.
-    this.data = null;
-    this.stage.panels = [];
-    this.stage.container.replaceChildren();
+    byId("previous").ariaDisabled = place === 0;
+    byId("next").ariaDisabled = place === this.order.length - 1;
+    // Until the case arrives, nothing of the last one may stand under the new name.
+    this.fill({ layers: [] });
     this.stage.container.ariaBusy = true;
-    byId("case-name").textContent = entry.name;
-    byId("case-scores").textContent =
-      entry.agreement === null ? "" : `agreement ${percent(entry.agreement)}, Fleiss' kappa ${score(entry.kappa)}`;
+    this.dialog.focus();
+    Object.assign(byId("case-name"), { textContent: entry.name, title: entry.name });
+    byId("case-scores").textContent = scoresOf(entry);
+    this.onopen?.(entry);
 
-    const data = await loadCase(entry.index).catch((error) => ({ error, findings: [], layers: [] }));
+    const data = await loadCase(entry.index).catch((error) => ({ error, layers: [] }));
     if (this.entry !== entry) return;
-    this.data = data;
-    Object.assign(byId("why"), { textContent: data.why, hidden: !data.why });
-    byId("case-findings").replaceChildren(
-      ...data.findings.map(({ rater, message }) => element("li", {}, rater && element("b", {}, `${rater}. `), message)),
-    );
-    byId("layers").replaceChildren(...data.layers.map((layer) => this.layerSwitch(layer)));
-    if (data.error) return this.stage.container.append(element("p", { className: "warning" }, data.error.message));
-    this.layOut();
+    this.fill(data);
     await data.decoding;
     if (this.entry === entry && this.order[place + 1]) loadCase(this.order[place + 1].index).catch(() => {});
   }
 
-  step(by) {
-    const entry = this.order[this.order.indexOf(this.entry) + by];
-    if (entry) this.open(entry);
+  fill(data) {
+    const { stage } = this;
+    this.data = data;
+    const why = data.why ?? (study.reference && `The reference is ${study.reference}.`);
+    Object.assign(byId("why"), { textContent: why, hidden: !why });
+    byId("case-findings").replaceChildren(
+      ...(data.findings ?? []).map(({ rater, message }) => element("li", {}, rater && element("b", {}, `${rater}. `), message)),
+    );
+    byId("layers").replaceChildren(...inOrder(data.layers).map((layer) => this.layerSwitch(layer)));
+    if (data.layers.length) return this.layOut();
+    cancelAnimationFrame(stage.frame);
+    stage.panels = [];
+    stage.container.replaceChildren();
+    byId("detail").textContent = "";
+    if (!data.error) return;
+    const { message, picture } = data.error;
+    // Unlike a case's own files, that picture's name does not change with its content.
+    const src = picture && staleness !== "stale" && `${picture.toWellFormed().split("/").map(encodeURIComponent).join("/")}?${study.run}`;
+    const shown = src && element("img", { src, alt: "", onerror: ({ target }) => target.remove() });
+    stage.container.append(element("div", { className: "instead" }, element("p", { className: "warning" }, message), shown));
+    stage.container.ariaBusy = false;
   }
 
-  press(event) {
-    const { stage } = this;
-    const arrow = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] }[event.key];
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
-    if (arrow && event.target.matches("[type=range]:focus-visible")) return;
-    const actions = {
-      arrowleft: () => this.step(-1),
-      arrowright: () => this.step(1),
-      p: () => this.step(-1),
-      n: () => this.step(1),
-      "+": () => stage.zoom(2),
-      "=": () => stage.zoom(2),
-      "-": () => stage.zoom(0.5),
-      0: () => stage.zoom(0),
-      t: () => {
-        look.bare = !look.bare;
-        stage.redraw();
-      },
-      escape: this.enlarged && (() => this.enlarge(null)),
-    };
-    const pan = () => stage.pan(...arrow.map((sign) => sign * PAN_STEP));
-    const action = arrow && event.shiftKey ? pan : actions[event.key.toLowerCase()];
-    if (!action) return;
-    event.preventDefault();
-    action();
+  step(by) {
+    const entry = this.order[clamp(this.order.indexOf(this.entry) + by, 0, this.order.length - 1)];
+    if (entry !== this.entry) this.open(entry);
+  }
+
+  // It goes to the case that it changes, so that nothing changes out of sight.
+  undo() {
+    const entry = caseNamed.get(decisions.undo());
+    if (entry && entry !== this.entry) location.hash = caseLink(entry.name);
+  }
+
+  get maps() {
+    return this.data.layers.filter((layer) => layer.kind === "rater");
+  }
+
+  get shownLayers() {
+    const all = inOrder(this.data.layers);
+    const shown = all.filter((layer) => !this.hiddenLayers.has(layerKey(layer)));
+    return shown.length ? shown : all;
+  }
+
+  get chosenLayer() {
+    return this.stage.panels.find(({ layer }) => layerKey(layer) === this.chosen)?.layer;
+  }
+
+  decide(layer, verdict) {
+    if (layer?.kind !== "rater" || !decisions) return;
+    this.choose(layer);
+    decisions.toggle(this.entry.name, layer.name, verdict);
+  }
+
+  choose(layer) {
+    this.chosen = layerKey(layer);
+    if (this.enlarged && this.enlarged !== this.chosen) return this.enlarge(this.chosen);
+    this.mark();
+    this.stage.container.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+  }
+
+  // The first step goes to the first map that can be decided on.
+  chooseNext(by) {
+    const layers = this.shownLayers;
+    if (!layers.length) return;
+    const place = layers.indexOf(this.chosenLayer);
+    const first = (decisions && layers.find((layer) => layer.kind === "rater")) || layers[0];
+    this.choose(place < 0 ? first : layers.at((place + by) % layers.length));
   }
 
   enlarge(key) {
     this.enlarged = key;
-    if (this.data && !this.data.error) this.layOut();
+    this.chosen = key ?? this.chosen;
+    if (this.data.layers.length) this.layOut();
   }
 
   layerSwitch(layer) {
@@ -128,18 +168,16 @@ class Viewer {
   }
 
   layOut() {
-    // The masks and the disagreement come before a crowd of raters would push them out of sight.
-    const rank = (layer) => ["tissue", "disagreement", "consensus", "rater"].indexOf(layer.kind);
-    const all = this.data.layers.toSorted((a, b) => rank(a) - rank(b));
-    const choices = [
-      all.filter((layer) => layerKey(layer) === this.enlarged),
-      all.filter((layer) => !this.hiddenLayers.has(layerKey(layer))),
-      all,
-    ];
-    this.stage.show(this.data, choices.find((layers) => layers.length));
-    for (const panel of this.stage.panels) {
-      this.furnish(panel);
-      this.listen(panel);
+    const { stage, maps } = this;
+    if (stage.container.contains(document.activeElement)) this.dialog.focus();
+    const alone = this.data.layers.filter((layer) => layerKey(layer) === this.enlarged);
+    stage.show(this.data, alone.length ? alone : this.shownLayers);
+    for (const panel of stage.panels) {
+      const { layer, canvas } = panel;
+      const digit = maps.indexOf(layer) + 1;
+      if (digit && decisions) panel.offerVerdicts(digit <= 9 && digit, (verdict) => this.decide(layer, verdict));
+      this.pointer.listen(canvas);
+      canvas.ondblclick = () => this.enlarge(this.enlarged === layerKey(layer) ? null : layerKey(layer));
     }
     this.arrange();
     this.mark();
@@ -148,115 +186,50 @@ class Viewer {
   // The grid in which the image is largest; it scrolls rather than make panels too small.
   arrange() {
     const { container, panels, data } = this.stage;
-    if (!panels.length) return;
-    const most = clamp(Math.floor(container.offsetWidth / MIN_PANEL.width), 1, panels.length);
+    if (!panels.length || !this.dialog.open) return;
+    const [width, height] = [container.offsetWidth, container.offsetHeight];
+    const most = clamp(Math.floor(width / MIN_PANEL.width), 1, panels.length);
     const grids = Array.from({ length: most }, (_, i) => {
-      const height = container.offsetHeight / Math.ceil(panels.length / (i + 1));
-      const scale = Math.min(container.offsetWidth / (i + 1) / data.shape[1], (height - CAPTION_HEIGHT) / data.shape[0]);
-      return { columns: i + 1, scale, fits: height >= MIN_PANEL.height };
+      const tall = height / Math.ceil(panels.length / (i + 1));
+      const scale = Math.min(width / (i + 1) / data.shape[1], (tall - PANEL_TRIM) / data.shape[0]);
+      return { columns: i + 1, scale, fits: tall >= MIN_PANEL.height || panels.length === i + 1 };
     });
     const best = grids.filter((grid) => grid.fits).sort((a, b) => b.scale - a.scale)[0];
+    const picture = clamp(((width / most) * data.shape[0]) / data.shape[1], MIN_PANEL.height - PANEL_TRIM, 0.6 * height);
     container.style.gridTemplateColumns = `repeat(${best?.columns ?? most}, minmax(0, 1fr))`;
-    container.style.gridAutoRows = best ? "minmax(0, 1fr)" : `${MIN_PANEL.width}px`;
+    container.style.gridAutoRows = best ? "minmax(0, 1fr)" : `calc(${Math.round(picture)}px + var(--caption) + var(--key))`;
+    container.classList.toggle("scrolls", !best);
+    byId("wheel").textContent = best ? "the wheel" : "Ctrl and the wheel";
+    this.stage.level();
     this.stage.pan(0, 0);
   }
 
-  furnish(panel) {
-    const { layer, caption, node } = panel;
-    const image = this.entry.name;
-    const notes = [layer.grade, layer.source, typeof layer.kappa === "number" && `κ ${score(layer.kappa)}`];
-    panel.note = notes.filter(Boolean).join(" · ");
-    panel.readout = element("span", { className: "aside readout" }, panel.note);
-    caption.append(panel.readout);
-    const verdicts = element("div", { className: "verdicts" });
-    if (layer.kind === "rater") {
-      const hints = { Pick: "Make this map the image's mask", Exclude: "Take this map out of the vote" };
-      for (const [label, title] of Object.entries(hints)) {
-        const className = label.toLowerCase();
-        const onclick = () => decisions.toggle(image, layer.name, className);
-        verdicts.append(element("button", { className, title, onclick }, label));
-      }
-    }
-    panel.tags = element("div", { className: "tags" });
-    panel.cursor = element("div", { className: "cursor", hidden: true });
-    node.append(panel.tags, panel.cursor, verdicts);
-  }
-
-  // Show on each panel what became of its map, and what the reviewer has decided since.
   mark() {
-    if (!this.entry) return;
-    const verdicts = decisions.on(this.entry.name);
-    const picked = [...verdicts.values()].includes("pick");
-    const maps = this.data?.layers.filter((layer) => layer.kind === "rater") ?? [];
-    const noneLeft = maps.every((layer) => verdicts.get(layer.name) === "exclude");
-    const wasPicked = [...decisions.appliedTo(this.entry.name).values()].includes("pick");
-    for (const { layer, node, tags } of this.stage.panels) {
-      const verdict = layer.kind === "rater" ? verdicts.get(layer.name) : undefined;
-      const leftOut = layer.status === "left out" && verdict !== "pick";
-      const chosen = layer.chosen && !picked && !wasPicked && !verdict;
-      const fate = leftOut ? "left out" : layer.status === "repaired" ? "repaired" : "kept";
-      const labels = [
-        layer.written && tag("the mask written", "strong"),
-        chosen && tag(`chosen by ${study.selector}`, "strong"),
-        ["reference", "adjudicator"].includes(layer.status) && tag(`${layer.status}: no vote`),
-        verdict === "pick" && tag("picked", "strong"),
-        verdict === "exclude" && tag(noneLeft ? "all excluded: no mask" : "excluded", "alert"),
-        layer.unclosed?.length && tag(`unclosed contour: ${fate}`, "alert"),
-      ];
-      tags.replaceChildren(...labels.filter(Boolean));
-      node.classList.toggle("chosen", Boolean(chosen) || verdict === "pick");
-      node.classList.toggle("unused", leftOut || verdict === "exclude");
-      for (const button of node.querySelectorAll("button")) button.ariaPressed = button.className === verdict;
-    }
-  }
-
-  listen({ canvas, layer }) {
-    const { stage } = this;
-    const offset = (event) => [event.offsetX - canvas.clientWidth / 2, event.offsetY - canvas.clientHeight / 2];
-    let last = null;
-    canvas.onpointerdown = (event) => {
-      canvas.setPointerCapture(event.pointerId);
-      last = offset(event);
-    };
-    canvas.onlostpointercapture = () => (last = null);
-    canvas.onpointermove = (event) => {
-      const now = offset(event);
-      if (last && event.isPrimary) {
-        stage.pan(now[0] - last[0], now[1] - last[1]);
-        last = now;
-      }
-      this.point(now);
-    };
-    canvas.onpointerleave = () => this.point(null);
-    canvas.onwheel = (event) => {
-      event.preventDefault();
-      const rate = event.deltaMode ? 0.1 : event.ctrlKey ? 0.01 : 0.003; // lines, a pinch, pixels
-      stage.zoom(Math.exp(-event.deltaY * rate), ...offset(event));
-    };
-    canvas.ondblclick = () => this.enlarge(this.enlarged === layerKey(layer) ? null : layerKey(layer));
-  }
-
-  // Mark one point in every panel, and name what each layer has there.
-  point(offset) {
-    const { stage } = this;
-    const [x, y] = offset ? stage.toImage(...offset) : [-1, -1];
-    const [row] = rowsAt(stage.data, [y], [x]);
-    const [width, height] = stage.size;
-    for (const { layer, cursor, readout, note } of stage.panels) {
-      cursor.hidden = row < 0;
-      readout.textContent = note;
-      if (row < 0) continue;
-      Object.assign(cursor.style, { left: `${width / 2 + offset[0]}px`, top: `${height / 2 + offset[1]}px` });
-      readout.textContent = layer.values ? describe(layer, row) : `x ${Math.floor(x)}, y ${Math.floor(y)}`;
+    if (!this.stage.panels.length) return;
+    const [rows, applied] = decisions ? [decisions.on(this.entry.name), decisions.appliedTo(this.entry.name)] : [[], []];
+    const noneLeft = this.maps.every((layer) => rows.some((row) => row.rater === layer.name && row.decision === "exclude"));
+    for (const panel of this.stage.panels) {
+      panel.mark(rows, applied, noneLeft);
+      panel.node.ariaCurrent = layerKey(panel.layer) === this.chosen || null;
     }
   }
 
   // Says so wherever the viewer has less than the files have.
   detail() {
-    const { shape, grid, pictures, tissue } = this.stage.data;
-    const reduced = (what, width) => (width < shape[1] ? ` ${what} reduced to ${width} across.` : "");
-    const picture = tissue ? reduced("Tissue", pictures.at(-1)?.width) : " No picture of the tissue.";
-    const bare = look.bare && tissue ? " Maps hidden: press T." : "";
-    return `${shape[1]} × ${shape[0]} pixels.${picture}${reduced("Maps", grid[1])}${bare}`;
+    const { shape, mpp, layers, pictures, tissue } = this.stage.data;
+    const widthOf = (wanted) => Math.min(...layers.filter((layer) => layer.sheet && wanted(layer)).map((layer) => layer.sheet.grid[1]));
+    const widths = {
+      Tissue: tissue ? pictures.at(-1)?.width : Infinity,
+      Maps: widthOf((layer) => layer.kind !== "uncertainty"),
+      Uncertainty: widthOf((layer) => layer.kind === "uncertainty"),
+    };
+    const reduced = Object.entries(widths).filter(([, width]) => !server && width < shape[1]);
+    return [
+      `${shape[1]} × ${shape[0]} pixels${mpp ? ` of ${Number(mpp.toPrecision(3))} µm` : ""}.`,
+      !tissue && "No picture of the tissue.",
+      ...reduced.map(([what, width]) => `${what} reduced to ${width} across.`),
+      reduced.length && "`histoquorum review` shows the full size.",
+      look.bare && tissue && "Maps hidden: press T.",
+    ].filter(Boolean).join(" ");
   }
 }

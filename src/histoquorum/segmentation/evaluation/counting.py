@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from histoquorum.study.stored_votes import load_runs, load_table
 class ScoringJob(NamedTuple):
     plan: CasePlan
     predicted: PredictedMask
+    uncertainty: Path | None  # the model's own map of it
 
 
 @dataclass(frozen=True)
@@ -37,18 +39,29 @@ class ScoredCase:
     raters_with_raters: Scores
 
 
-def score_case(job: ScoringJob, *, methods: Sequence[Method], n_classes: int) -> ScoredCase:
-    """`n_classes` counts the study's classes, and then those that only the prediction has."""
-    plan, (decoded, classes) = job
-    fusion, own = CaseFusion(plan), load_table(decoded.raw)
-    table, side = fusion.table, n_classes + 1
-    assign_classes(own.votes, [np.array(decoded.codes[0])], [np.array(classes)])
+class Overlap(NamedTuple):
+    """The image, cut wherever a rater or the prediction changes label."""
 
-    # Cut the image wherever a rater or the prediction changes label.
-    theirs, ours = load_runs(plan.case.stem), load_runs(decoded.stem)
-    edges = joint_edges([theirs.edges, ours.edges])
-    rows, own_rows = (on_edges(runs.edges, runs.rows, edges) for runs in (theirs, ours))
-    predicted = np.minimum(own.votes[0][own_rows], side - 1)
+    edges: NDArray[np.int64]
+    rows: NDArray[np.int32]  # of the vote table
+    predicted: NDArray[np.uint8]  # a class, or the number of classes where it gave none
+
+    @classmethod
+    def of(cls, job: ScoringJob, n_classes: int) -> "Overlap":
+        decoded, classes = job.predicted
+        own = load_table(decoded.raw)
+        assign_classes(own.votes, [np.array(decoded.codes[0])], [np.array(classes)])
+        theirs, ours = load_runs(job.plan.case.stem), load_runs(decoded.stem)
+        edges = joint_edges([theirs.edges, ours.edges])
+        rows, own_rows = (on_edges(runs.edges, runs.rows, edges) for runs in (theirs, ours))
+        return cls(edges, rows, np.minimum(own.votes[0][own_rows], n_classes))
+
+
+def score_case(
+    fusion: CaseFusion, overlap: Overlap, methods: Sequence[Method], n_classes: int
+) -> ScoredCase:
+    """`n_classes` counts the study's classes, and then those that only the prediction has."""
+    table, side, (edges, rows, predicted) = fusion.table, n_classes + 1, overlap
     # For each row of the vote table, its pixels by predicted class.
     pixels = csr_array((np.diff(edges), (rows, predicted)), (table.n_rows, side), np.float64)
 
@@ -70,4 +83,4 @@ def score_case(job: ScoringJob, *, methods: Sequence[Method], n_classes: int) ->
     by_method = {method: against(fusion.reference_shares(method)) for method in methods}
     named = fusion.named_reference
     headline = by_method[methods[0]] if named is None else against(named == each_class)
-    return ScoredCase(plan.case, by_method, by_rater, headline, with_model, among)
+    return ScoredCase(fusion.plan.case, by_method, by_rater, headline, with_model, among)

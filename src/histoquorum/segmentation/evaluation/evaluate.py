@@ -10,15 +10,17 @@ from histoquorum.consensus.methods import Method
 from histoquorum.errors import BadFilesError, InputError
 from histoquorum.io.classes import ClassSet, describe_classes
 from histoquorum.io.tables.table import write_table
+from histoquorum.report.viewer.page import publish
 from histoquorum.runs.cluster import on_cluster
 from histoquorum.runs.output import output_folder, without_nan
 from histoquorum.runs.results import Result, write_result
 from histoquorum.segmentation.evaluation.choosing import choose_images
 from histoquorum.segmentation.evaluation.class_matching import match_classes
-from histoquorum.segmentation.evaluation.counting import ScoredCase, ScoringJob, score_case
+from histoquorum.segmentation.evaluation.counting import ScoredCase, ScoringJob
 from histoquorum.segmentation.evaluation.predictions import decode_predictions, list_predictions
 from histoquorum.segmentation.evaluation.scores import case_row, compare_with_raters, score_against
 from histoquorum.segmentation.evaluation.summary import name_reference, summarise_scores
+from histoquorum.segmentation.evaluation.viewer_cases import Scorer
 from histoquorum.segmentation.requests import EvaluateRequest
 from histoquorum.study.audit.study_findings import value_notes
 from histoquorum.study.audit.whole_study import audit_study
@@ -26,9 +28,9 @@ from histoquorum.study.findings import BAD_FILES, count_findings, write_findings
 from histoquorum.study.fusion_plan import default_reference, plan_fusion, resolve_reference
 from histoquorum.study.grades import Grader, Row
 from histoquorum.study.study import study_of
+from histoquorum.study.viewing import case_writer
 
 _CONSENSUSES = (Method.STAPLE, Method.VOTE, Method.SIMPLE, Method.SSF, Method.DSF)
-_WORST_SHOWN = 15
 
 
 @takes(EvaluateRequest)
@@ -60,9 +62,14 @@ def evaluate(request: EvaluateRequest) -> Result:
         reference, classes = asked or default_reference(audited.classes), matching.classes
         methods = list(dict.fromkeys([reference, *_CONSENSUSES]))
         plans, _ = plan_fusion(audited, audited.cases, methods, request)
-        jobs = [ScoringJob(plan, read[plan.case.name]) for plan in plans if plan.case.name in read]
-        count = partial(score_case, methods=methods, n_classes=len(classes.classes))
-        scored = list(pool.map(count, jobs, "Scoring"))
+        jobs = [
+            ScoringJob(plan, read[name], predicted.uncertainty_of(chosen.masks[name]))
+            for plan in plans
+            if (name := plan.case.name) in read
+        ]
+        writer = case_writer(stage.path, audited.study, request.tissue_size)
+        done = list(pool.map(Scorer(methods, classes, audited.raters, writer), jobs, "Scoring"))
+        scored, viewed = [each for each, _ in done], [each for _, each in done]
         matching.refuse_lookalikes(np.sum([each.headline for each in scored], axis=0))
 
         missing = [name for name in chosen.due if name not in read]
@@ -88,11 +95,23 @@ def evaluate(request: EvaluateRequest) -> Result:
         write_table(stage.path / "cases.csv", list(rows[0]), rows)
         write_findings(stage.path / "findings.csv", findings)
         audited.write_inputs(stage.path)
-        worst = sorted(rows, key=lambda row: np.nan_to_num(row["accuracy"], nan=1))[:_WORST_SHOWN]
-        shown = {"name": predicted.path.resolve().name, "colours": classes.hex_colours}
-        write_result(stage, result, "segmentation/evaluation.html", worst=worst, **shown)
+        about = {"kind": "evaluation", "summary": summary, "reference": metrics["reference_name"]}
+        write_result(
+            stage,
+            result,
+            "segmentation/evaluation.html",
+            name=predicted.path.resolve().name,
+            for_scripts=publish(writer, classes, viewed, [_listed(row) for row in rows], about),
+        )
         stage.record = audited.record(request.settings | {"reference": named or reference})
     return result
+
+
+def _listed(row: Row) -> Row:
+    """An image's cells in the page's list."""
+    cells = {name: row[name] for name in ("group", "accuracy", "mean_iou", "dice")}
+    grades = {"grade": row.get("gleason_score"), "gradeGroup": row.get("grade_group")}
+    return without_nan(cells | grades | {"referenceGrade": row.get("reference_gleason_score")})
 
 
 def _metrics(

@@ -39,6 +39,11 @@ class Predictions:
     training_groups: list[str] = field(default_factory=list)
     skipped_glass: int | None = None  # the value of a slide's glass, if no class stands for it
 
+    def uncertainty_of(self, mask: Path) -> Path | None:
+        """The map that `predict` wrote beside a mask."""
+        path = mask.resolve().parent.with_name("uncertainty") / mask.name
+        return path if self.seen is not None and path.is_file() else None
+
     def pair(self, study: Study) -> tuple[dict[str, Path], list[Path]]:
         """The mask of each case by its name, and the masks that belong to no case."""
         names = [Path(f"{case.name}.png") for case in study.listing.cases]

@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 
 from histoquorum.io.classes import ClassSet, describe_classes
-from histoquorum.io.images.pictures import image_shape, read_thumbnail
 from histoquorum.networks.recipe import Scaling
-from histoquorum.report.pages import fitted, picture_uri, write_page
+from histoquorum.report.pages import write_page
 from histoquorum.runs.output import Stage
 from histoquorum.runs.results import Result
 from histoquorum.segmentation.model_folder import ModelCard
-from histoquorum.segmentation.prediction.task import Receipt, overlay_file
+from histoquorum.segmentation.prediction.task import Receipt
+from histoquorum.segmentation.prediction.viewer_cases import write_cases
 from histoquorum.segmentation.seen import parts_seen
+from histoquorum.segmentation.segmenter import Segmenter
 from histoquorum.study.grades import Grader, Row, area_cells, in_mm2
 from histoquorum.wording import counted, listed
 
-_PICTURES, _PICTURE_SIDE = 35, 240
 _NAMED = 3
 
 
@@ -81,23 +81,21 @@ def summarise(
     return lines
 
 
-def write_report(stage: Stage, result: Result, classes: ClassSet, rows: list[Row]) -> None:
-    def thumbnail(name: str) -> str:
-        file = overlay_file(name)
-        path = (result.out if file in stage.kept else stage.path) / file
-        if not path.exists():  # the user has deleted an earlier image's
-            return ""
-        height, width = fitted(image_shape(path), _PICTURE_SIDE)
-        return picture_uri(read_thumbnail(path, (width, height)))
-
-    ranked = _by_rank(rows)
+def write_report(
+    stage: Stage,
+    result: Result,
+    segmenter: Segmenter,
+    rows: list[Row],
+    receipts: dict[str, Receipt],
+    images: Mapping[str, Path],
+) -> None:
+    ranked, classes = _by_rank(rows), segmenter.classes
     write_page(
         stage.path / "report.html",
         "segmentation/prediction.html",
         result=result,
         rows=ranked,
-        pictures=[thumbnail(row["image"]) for row in ranked[:_PICTURES]],
-        classes=classes.hex_colours,
+        for_scripts=write_cases(stage, classes, ranked, receipts, images, segmenter.brightness),
     )
 
 

@@ -81,7 +81,7 @@ def predict(request: PredictRequest) -> Result:
         write_classes(stage.path / CLASSES, declare_glass(card.classes) if slides else card.classes)
         write_findings(stage.path / "findings.csv", unreadable_images(problems))
         pictures.write_inputs(stage.path, {images[name]: why for name, why in problems.items()})
-        write_report(stage, result, card.classes, rows)
+        write_report(stage, result, segmenter, rows, receipts, {n: images[n] for n in done})
         hardware = "; ".join(sorted({each["hardware"] for each in receipts.values()}))
         settled = {"images": None, "mpp": scaling.microns, "hardware": hardware}
         stage.record |= {

@@ -1,7 +1,7 @@
 """Reading and auditing a whole study: the start of every command that takes one."""
 
 from collections.abc import Collection, Container, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -78,7 +78,7 @@ class AuditedStudy:
                     {"name": c.name, "image": c.image_file, "masks": c.mask_files, "group": c.group}
                     for c in study.files
                 ],
-                "decisions": [asdict(decision) for decision in study.decisions],
+                "decisions": [decision.row for decision in study.decisions],
                 "roles": {**study.roles.group_of, **study.roles.special},
             },
         }

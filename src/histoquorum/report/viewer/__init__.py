@@ -1,0 +1,1 @@
+"""What the viewer of `fuse`, `audit`, `evaluate` and `predict` loads."""
