@@ -15,6 +15,9 @@ from histoquorum.cli.console import progress_bars
 P = ParamSpec("P")
 R = TypeVar("R")
 
+# A large study keeps millions of objects, which Python by default searches again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+
 
 def add_command(
     app: Typer,
@@ -35,6 +38,7 @@ def add_command(
             given[key] = kind(**{each.name: given.pop(each.name) for each in _declared(kind)})
         function: Callable[..., R] = load()
         gc.freeze()  # what was imported is never garbage
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         with progress_bars() as progress:
             result = function(**given, progress=progress)
         if result is not None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 _LOG_SECONDS = 30
+_STEP_SECONDS = 0.05  # moving a bar costs as much as some of the items that it counts
 
 
 @contextmanager
@@ -27,10 +28,13 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
     )
     with bars.Progress(*columns, console=console, disable=not console.is_terminal) as display:
         tasks: dict[str, bars.TaskID] = {}
-        logged = time.monotonic()
+        logged = moved = time.monotonic()
 
         def advance(stage: str, done: int, total: int) -> None:
-            nonlocal logged
+            nonlocal logged, moved
+            if stage in tasks and 0 < done < total and time.monotonic() < moved + _STEP_SECONDS:
+                return
+            moved = time.monotonic()
             if stage not in tasks:  # a resumed stage does not start at zero
                 tasks[stage] = display.add_task(stage, completed=done)
             display.update(tasks[stage], completed=done, total=total)

@@ -25,6 +25,7 @@ class Agreement:
     # pairs, and the sum of each class's share of their votes.
     fleiss_sums: NDArray[np.float64] = field(init=False)
     _pair_parts: list[PairCounts] = field(default_factory=list, repr=False)
+    _waiting: int = field(default=0, repr=False)  # the cells of all parts but the first
 
     def __post_init__(self) -> None:
         self.fleiss_sums = np.zeros(2 + self.n_classes)
@@ -32,8 +33,8 @@ class Agreement:
     def add(self, other: "Agreement") -> None:
         parts = self._pair_parts
         parts.append(other.pairs)
-        waiting = sum(len(part.keys) for part in parts[1:])
-        if len(parts) > _MOST_WAITING or waiting > max(len(parts[0].keys), 2**16):
+        self._waiting = self._waiting + len(parts[-1].keys) if len(parts) > 1 else 0
+        if len(parts) > _MOST_WAITING or self._waiting > max(len(parts[0].keys), 2**16):
             self._pair_parts = [self.pairs]
         for rater, matrix in other.against_others.items():
             self.against_others[rater] = self.against_others.get(rater, 0) + matrix
@@ -42,7 +43,7 @@ class Agreement:
     @property
     def pairs(self) -> PairCounts:
         if len(self._pair_parts) > 1:
-            self._pair_parts = [PairCounts.total(self._pair_parts)]
+            self._pair_parts, self._waiting = [PairCounts.total(self._pair_parts)], 0
         return self._pair_parts[0]
 
     @property
@@ -53,7 +54,7 @@ class Agreement:
     @property
     def fleiss_kappa(self) -> float:
         """Fleiss' kappa, allowing the number of raters to vary between pixels."""
-        chance = np.sum(ratio(self.fleiss_sums[2:], self.fleiss_sums[0]) ** 2)
+        chance = (ratio(self.fleiss_sums[2:], self.fleiss_sums[0]) ** 2).sum()
         return float(ratio(self.observed - chance, 1 - chance))
 
     @property
@@ -92,7 +93,10 @@ class Agreement:
         Returns those two kappas for each. Raters who agree little have no outliers.
         """
         pairs = replace(self.pairs)  # a copy keeps the scores, so that no image's are stored
-        kappas = np.nan_to_num(pairs.kappa, nan=1)  # undefined only if both gave one class alone
+        # A kappa is undefined only if both gave one class alone.
+        kappas = np.where(np.isnan(pairs.kappa), 1, pairs.kappa)
+        if not len(kappas) or kappas.min() >= fraction * max(kappas.max(), 0):
+            return {}
         raters = np.array(sorted(self.against_others))
         places = np.searchsorted(raters, pairs.raters)
         best = np.full(len(raters), np.nan)

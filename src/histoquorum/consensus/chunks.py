@@ -20,8 +20,11 @@ _CHUNKS_PER_TASK = 4
 def over_chunks(
     work: Callable[[int, int], R], size: int, step: int = ROWS_PER_CHUNK
 ) -> Iterator[R]:
-    """Yield `work(start, stop)` over consecutive pieces of `range(size)`, in order."""
+    """`work(start, stop)` of consecutive pieces of `range(size)`, in order."""
+    return iter([work(0, size)]) if 0 < size <= step else _over_many(work, size, step)
 
+
+def _over_many(work: Callable[[int, int], R], size: int, step: int) -> Iterator[R]:
     def task(first: int) -> list[R]:
         last = min(first + step * _CHUNKS_PER_TASK, size)
         return [work(start, min(start + step, size)) for start in range(first, last, step)]

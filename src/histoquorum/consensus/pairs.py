@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from histoquorum.consensus.chunks import kernel
-from histoquorum.consensus.table import VoteTable
+from histoquorum.consensus.chunks import ROWS_PER_CHUNK, kernel
+from histoquorum.consensus.table import ABSTAIN, VoteTable
 from histoquorum.metrics.confusion import Margins, Scores, cohen_kappa
 
 Indices = NDArray[np.int64]
@@ -45,6 +45,8 @@ class PairCounts:
     @classmethod
     def of(cls, table: VoteTable) -> "PairCounts":
         """The table's raters must be in ascending order."""
+        if len(table.raters) < _MANY_RATERS and table.n_rows <= ROWS_PER_CHUNK:
+            return cls(table.n_classes, *_cells(table.votes, table.counts, table.raters))
         raters, classes = table.raters, np.arange(table.n_classes)
         cell_keys = (classes[:, None] << _CLASS_BITS | classes).ravel()
         crowded = len(raters) >= _MANY_RATERS and table.n_classes <= _FEW_CLASSES
@@ -70,7 +72,7 @@ class PairCounts:
     def raters(self) -> Indices:
         """As (pairs, 2)."""
         pairs = self.keys >> _CELL_BITS
-        return np.stack(_split(pairs[_starts(pairs)], _RATER_BITS), axis=1)
+        return np.array(_split(pairs[_starts(pairs)], _RATER_BITS)).T.copy()
 
     def cells(self) -> PairCells:
         pairs, classes = _split(self.keys, _CELL_BITS)
@@ -106,6 +108,29 @@ def _starts(ordered: Indices) -> NDArray[np.bool_]:
     starts = np.ones(len(ordered), np.bool_)
     starts[1:] = ordered[1:] != ordered[:-1]
     return starts
+
+
+@kernel
+def _cells(votes: NDArray[np.uint8], counts: Indices, raters: Indices) -> tuple[Indices, Indices]:
+    """The keys and pixels of a small table."""
+    side = 1
+    for said in votes.ravel():
+        side = side if said == ABSTAIN else max(side, int(said) + 1)
+    most = len(votes) * (len(votes) - 1) // 2 * min(len(counts), side * side)
+    keys, pixels, n = np.empty(most, np.int64), np.empty(most, np.int64), 0
+    for a in range(len(votes)):
+        for b in range(a + 1, len(votes)):
+            matrix = np.zeros((side, side), np.int64)
+            for i in range(len(counts)):
+                if votes[a, i] != ABSTAIN and votes[b, i] != ABSTAIN:
+                    matrix[votes[a, i], votes[b, i]] += counts[i]
+            pair = (raters[a] << _RATER_BITS | raters[b]) << _CELL_BITS
+            for first in range(side):
+                for second in range(side):
+                    if matrix[first, second]:
+                        keys[n] = pair | first << _CLASS_BITS | second
+                        pixels[n], n = matrix[first, second], n + 1
+    return keys[:n].copy(), pixels[:n].copy()
 
 
 @kernel

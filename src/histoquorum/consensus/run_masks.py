@@ -12,6 +12,7 @@ from histoquorum.consensus.chunks import kernel
 from histoquorum.consensus.runs import Runs, cell_centres, fill_runs, find_runs
 
 MAX_RUNS = 2**28
+_BEYOND = 2**62  # any pixel
 
 
 class TooManyRunsError(ValueError):
@@ -44,7 +45,7 @@ class RunMask:
     @classmethod
     def of_rows(cls, runs: Runs, per_row: NDArray[Any]) -> Self:
         """What `runs.paint(per_row)` would paint."""
-        return cls(runs.shape, runs.edges, per_row[runs.rows]).merged()
+        return cls(runs.shape, runs.edges, per_row.take(runs.rows)).merged()
 
     @property
     def size(self) -> int:
@@ -56,14 +57,17 @@ class RunMask:
 
     def merged(self) -> Self:
         """The same mask, in which neighbouring runs differ."""
-        kept = np.flatnonzero(np.r_[True, self.values[1:] != self.values[:-1]])
-        return type(self)(self.shape, np.r_[self.edges[kept], self.edges[-1]], self.values[kept])
+        kept = np.ones(len(self.edges), np.bool_)
+        np.not_equal(self.values[1:], self.values[:-1], out=kept[1:-1])
+        places = kept.nonzero()[0]
+        return type(self)(self.shape, self.edges[places], self.values[places[:-1]])
 
     def band(self, top: int, bottom: int) -> NDArray[Any]:
         """The pixels of some rows."""
         start, stop = top * self.shape[1], bottom * self.shape[1]
-        first, last = np.searchsorted(self.edges, [start, stop - 1], side="right") - 1
-        edges = np.clip(self.edges[first : last + 2], start, stop) - start
+        first, last = (self.edges.searchsorted([start, stop - 1], "right") - 1).tolist()
+        edges = self.edges[first : last + 2] - start
+        edges[0], edges[-1] = 0, stop - start
         flat = np.empty(stop - start, self.dtype)
         fill_runs(edges, np.arange(first, last + 1, dtype=np.int32), self.values, flat)
         return flat.reshape(bottom - top, self.shape[1])
@@ -94,16 +98,40 @@ def scaled_borders(length: int, cells: int) -> NDArray[np.int64]:
 
 def joint_edges(edges: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:
     """The edges of the runs along which none of several masks changes."""
-    # A stable sort finds the sorted stretches and only merges them.
-    merged = np.sort(np.concatenate(edges), kind="stable")
-    return merged[np.r_[True, merged[1:] != merged[:-1]]]
+    joint = [*edges] if len(edges) > 1 else [*edges, *edges]  # `_union` also drops empty runs
+    while len(joint) > 1:  # in pairs, so that many masks cost little more than their runs
+        joint = [*map(_union, joint[::2], joint[1::2]), *joint[len(joint) // 2 * 2 :]]
+    return joint[0]
 
 
 def on_edges(
     edges: NDArray[np.int64], values: NDArray[Any], finer: NDArray[np.int64]
 ) -> NDArray[Any]:
     """The values of runs, repeated for the `finer` runs that they are cut into."""
-    return np.repeat(values, np.diff(np.searchsorted(finer, edges)))
+    return values.take(_holders(edges, finer))
+
+
+@kernel
+def _union(first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Of two ascending arrays."""
+    both, i, j, n = np.empty(len(first) + len(second), np.int64), 0, 0, 0
+    while i < len(first) or j < len(second):
+        ours = first[i] if i < len(first) else _BEYOND
+        theirs = second[j] if j < len(second) else _BEYOND
+        both[n] = least = min(ours, theirs)
+        i, j = i + (ours == least), j + (theirs == least)
+        n += n == 0 or both[n - 1] != least
+    return both[:n]
+
+
+@kernel
+def _holders(edges: NDArray[np.int64], finer: NDArray[np.int64]) -> NDArray[np.int64]:
+    holders, run = np.empty(len(finer) - 1, np.int64), 0
+    for i in range(len(holders)):
+        while edges[run + 1] <= finer[i]:
+            run += 1
+        holders[i] = run
+    return holders
 
 
 @kernel

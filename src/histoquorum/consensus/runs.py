@@ -65,6 +65,9 @@ def find_runs(masks: Sequence[NDArray[Any]]) -> tuple[NDArray[np.int64], list[li
         starts = _flagged(changed.view(np.uint64), changed)
         return starts + start, [piece.take(starts) for piece in pieces]
 
+    if 0 < size <= _PIXELS_PER_CHUNK:
+        edges, whole = scan(0, size)
+        return np.concatenate([edges, [size]]), [[each] for each in whole]
     starts, values = zip(*over_chunks(scan, size, _PIXELS_PER_CHUNK), strict=True)
     return np.concatenate([*starts, [size]]), [list(each) for each in zip(*values, strict=True)]
 

@@ -95,9 +95,9 @@ def class_shares(areas: NDArray[np.int64], judged_pixels: int) -> NDArray[np.flo
 def list_candidates(table: VoteTable) -> Candidates:
     decision = vote(table, TieRule.neutral(table))
     untied = decision.untied_labels
-    matches = np.trace(table.against(untied), axis1=1, axis2=2)
+    matches = table.against(untied).trace(axis1=1, axis2=2)
     agreement = matches / max(table.area(untied).sum(), 1)
-    areas = np.array([table.area(column) for column in table.votes])
+    areas = table.areas()
     shares = class_shares(areas, int(table.area(decision.labels).sum()))
     order = table.content_order()
     return Candidates(table.raters[order], agreement[order], shares[order])

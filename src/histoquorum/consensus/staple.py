@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from histoquorum.consensus.chunks import kernel, over_chunks
+from histoquorum.consensus.chunks import ROWS_PER_CHUNK, kernel, over_chunks
 from histoquorum.consensus.table import ABSTAIN, VoteTable
 from histoquorum.consensus.ties import Labelling, TieRule, decide
 from histoquorum.consensus.vote import vote
@@ -46,10 +46,14 @@ def fit_staple(
     for table in tables:
         untied = vote(table, TieRule.neutral(table)).untied_labels
         matrices[table.raters] += table.against(untied).transpose(0, 2, 1)
-        prior += sum(table.area(column) for column in table.votes)
+        prior += table.areas().sum(axis=0)
         orders.append(table.content_order())
     prior /= max(prior.sum(), 1)
     matrices /= np.maximum(matrices.sum(axis=2, keepdims=True), 1)
+
+    if len(tables) == 1 and (only := tables[0]).n_rows <= ROWS_PER_CHUNK:
+        votes = only.votes, only.counts, only.raters, orders[0]
+        return StapleFit(matrices, prior, *_fit(*votes, matrices, prior, tolerance, max_iterations))
 
     def expected_counts() -> NDArray[np.float64]:
         sums = np.zeros_like(matrices)
@@ -131,6 +135,31 @@ def _posterior(
         tally = table.tally(start, stop)[:, void]
         weights[:, void] = tally / np.maximum(tally.sum(axis=0), 1)
     return weights
+
+
+@kernel
+def _fit(
+    votes: NDArray[np.uint8],
+    counts: NDArray[np.int64],
+    raters: NDArray[np.int64],
+    order: NDArray[np.int64],
+    matrices: NDArray[np.float64],
+    prior: NDArray[np.float64],
+    tolerance: float,
+    max_iterations: int,
+) -> tuple[int, bool]:
+    """`run_em` for one small table, whose rounds take less time than calling them would."""
+    sums, size = np.zeros(matrices.shape), len(counts)
+    for iteration in range(1, max_iterations + 1):
+        local = np.zeros((len(order), len(prior), len(prior)))
+        _expect(votes, counts, np.int64(0), size, raters, order, matrices, prior, local)
+        for place in range(len(raters)):
+            for said in range(len(prior)):
+                for k in range(len(prior)):
+                    sums[raters[place], said, k] = local[place, said, k]
+        if _update(matrices, sums) < tolerance:
+            return iteration, True
+    return max_iterations, False
 
 
 @kernel

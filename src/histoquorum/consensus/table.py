@@ -4,8 +4,8 @@ Every consensus and every agreement score depends on the masks only through this
 for hand-drawn masks has hundreds of rows where the masks have millions of pixels.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,13 @@ class VoteTable:
         """The table of some of the raters."""
         if which.all():
             return self
-        return replace(self, votes=self.votes[which], raters=self.raters[which])
+        return VoteTable(self.votes[which], self.counts, self.n_classes, self.raters[which])
+
+    def among(self, raters: Collection[int | None]) -> "VoteTable":
+        """The table of those of these raters that it has."""
+        wanted = set(raters)
+        which = [rater in wanted for rater in self.raters.tolist()]
+        return self if all(which) else self.keep(np.array(which))
 
     def tally(self, start: int, stop: int) -> NDArray[np.uint16]:
         """The votes for each class in a range of rows, as (classes, rows)."""
@@ -58,19 +64,23 @@ class VoteTable:
 
     def area(self, labels: Labels) -> NDArray[np.int64]:
         """Pixels per class."""
-        return np.bincount(labels, self.counts, ABSTAIN + 1)[: self.n_classes].astype(np.int64)
+        return _areas(labels[None], self.counts, self.n_classes)[0]
+
+    def areas(self) -> NDArray[np.int64]:
+        """Pixels, as (raters, classes)."""
+        return _areas(self.votes, self.counts, self.n_classes)
 
     def against(self, labels: Labels, first_rater: int = 0) -> NDArray[np.int64]:
         """Each rater's confusion matrix, as (raters, class in `labels`, class the rater gave)."""
         votes = self.votes[first_rater:]
-        return sum(
-            over_chunks(
-                lambda a, b: _cross(votes, labels, self.counts, a, b, self.n_classes),
-                self.n_rows,
-                _LONG_CHUNK,
-            ),
-            np.zeros((len(votes), self.n_classes, self.n_classes), np.int64),
+        if self.n_rows <= _LONG_CHUNK:
+            return _cross(votes, labels, self.counts, 0, self.n_rows, self.n_classes)
+        parts = over_chunks(
+            lambda a, b: _cross(votes, labels, self.counts, a, b, self.n_classes),
+            self.n_rows,
+            _LONG_CHUNK,
         )
+        return sum(parts, next(parts))
 
     def content_order(self) -> NDArray[np.int64]:
         """The raters sorted by what they drew, so that not even rounding depends on their order."""
@@ -89,8 +99,7 @@ class RawTable:
 
     def pixels(self, rater: int) -> NDArray[np.int64]:
         """How many pixels have each of `values[rater]`."""
-        totals = np.bincount(self.codes[rater], self.counts)
-        return totals[self.value_codes[rater]].astype(np.int64)
+        return _areas(self.codes[rater : rater + 1], self.counts, 256)[0, self.value_codes[rater]]
 
 
 def tabulate(masks: Sequence[NDArray[Any] | RunMask]) -> tuple[RawTable, Runs]:
@@ -110,8 +119,8 @@ def tabulate(masks: Sequence[NDArray[Any] | RunMask]) -> tuple[RawTable, Runs]:
 
     rater_step = max(1, 2**20 // codes.shape[1])
     for_chunks(encode, len(masks), rater_step)
-    lengths = np.diff(edges)
-    rows, firsts, counts = _merge(codes, lengths, _USUAL_ROWS)
+    lengths = edges[1:] - edges[:-1]
+    rows, firsts, counts = _merge(codes, lengths, min(len(lengths), _USUAL_ROWS))
     if 2 * _USUAL_ROWS < len(rows) < len(lengths):  # many tuples, but they do repeat
         rows, firsts, counts = _merge(codes, lengths, min(len(lengths), _MAX_MERGED_ROWS))
     if len(rows) == len(lengths):
@@ -119,7 +128,7 @@ def tabulate(masks: Sequence[NDArray[Any] | RunMask]) -> tuple[RawTable, Runs]:
     else:  # speckle: merging would cost more than it saves
         rows, counts = np.arange(len(lengths), dtype=np.int32), lengths
     seen = over_chunks(lambda a, b: _codes_seen(codes[a:b]), len(masks), rater_step)
-    used = [np.flatnonzero(flags) for chunk in seen for flags in chunk]
+    used = [flags.nonzero()[0] for chunk in seen for flags in chunk]
     values = [wide_values[r][code] if r in wide_values else code for r, code in enumerate(used)]
     return RawTable(codes, counts, values, used), Runs(masks[0].shape, edges, rows)
 
@@ -131,7 +140,7 @@ def assign_classes(
 ) -> None:
     """Rewrite `codes` in place: each rater's `value_codes` become that rater's `classes`."""
     for column, old, new in zip(codes, value_codes, classes, strict=True):
-        if not np.array_equal(old, new):
+        if old.tolist() != new.tolist():
             lookup = np.full(256, ABSTAIN, np.uint8)
             lookup[old] = new
             _translate(column, lookup, column)
@@ -215,6 +224,16 @@ def _merge(
         rows[run] = row
         counts[row] += lengths[run]
     return rows, firsts[:n_rows], counts[:n_rows].copy()
+
+
+@kernel
+def _areas(maps: NDArray[np.uint8], counts: NDArray[np.int64], n_classes: int) -> NDArray[np.int64]:
+    areas = np.zeros((len(maps), n_classes), np.int64)
+    for index in range(len(maps)):
+        for i in range(len(counts)):
+            if maps[index, i] < n_classes:
+                areas[index, maps[index, i]] += counts[i]
+    return areas
 
 
 @kernel

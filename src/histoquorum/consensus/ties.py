@@ -6,6 +6,7 @@ others, else to the rarer class, else to the higher one.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,7 @@ class TieRule:
     @classmethod
     def neutral(cls, table: VoteTable) -> "TieRule":
         """A rule for callers that discard the tied rows anyway."""
-        return cls(table.raters, np.zeros_like(table.raters), np.arange(table.n_classes))
+        return cls(table.raters, 0 * table.raters, np.arange(table.n_classes))
 
     def among(self, raters: NDArray[np.int64]) -> "TieRule":
         """The part of the rule that some raters need."""
@@ -92,7 +93,7 @@ def measure_support(table: VoteTable) -> Support:
             lambda a, b: _support(table.votes, table.counts, table.tally(a, b), a), table.n_rows
         )
     )
-    return Support(table.raters, *(np.sum(each, axis=0) for each in zip(*parts, strict=True)))
+    return Support(table.raters, *(reduce(np.add, each) for each in zip(*parts, strict=True)))
 
 
 def decide(

@@ -1,7 +1,6 @@
 """`fuse`: audit a study and make one mask for each image."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -61,10 +60,9 @@ def fuse(request: FuseRequest) -> StudyResult:
         products = Products(stage.path, audited.classes, method, reference, compared, *extras)
         fused: list[FusedCase] = []
         consensus = AgainstReference(audited)
-        for each, matrices in pool.map(partial(fuse_case, products=products), plans, "Fusing"):
-            consensus.add(len(fused), matrices)
-            # A worker process sends back a copy of the fit, and one is enough.
-            fused.append(replace(each, study_fit=plans[len(fused)].study_fit))
+        for each in pool.map(partial(fuse_case, products=products), plans, "Fusing"):
+            consensus.add(len(fused), each.confusions)
+            fused.append(each.of(plans[len(fused)]))
 
         scores = [Counted(i, *own) for i, f in enumerate(fused) for own in f.with_reference.items()]
         observers = ObserverStudy.of(audited, request, pool, consensus, scores)

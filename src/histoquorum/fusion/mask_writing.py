@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from histoquorum.consensus.methods import Method
 from histoquorum.consensus.run_masks import RunMask
+from histoquorum.consensus.staple import StapleFit
 from histoquorum.consensus.vote import disagreement
 from histoquorum.io.annotations.writing import write_geojson
 from histoquorum.io.classes import ClassSet, Colour, mask_values
@@ -44,15 +45,33 @@ class FusedCase(CasePlan):
     with_reference: dict[Method, Scores]  # as `margins_of`, if a rater is the reference
 
 
-def fuse_case(plan: CasePlan, *, products: Products) -> tuple[FusedCase, NDArray[np.float64]]:
-    """Also returns each usable map's confusion matrix against the reference consensus."""
+class Written(NamedTuple):
+    """What `fuse_case` found. A worker does not send the plan back, since that takes long."""
+
+    own_fit: StapleFit
+    areas: dict[Method, NDArray[np.int64]]
+    tied_pixels: int
+    with_reference: dict[Method, Scores]
+    confusions: NDArray[np.float64]  # of each usable map, against the reference consensus
+
+    def of(self, plan: CasePlan) -> FusedCase:
+        return FusedCase(
+            **vars(replace(plan, own_fit=self.own_fit)),
+            areas=self.areas,
+            tied_pixels=self.tied_pixels,
+            with_reference=self.with_reference,
+        )
+
+
+def fuse_case(plan: CasePlan, *, products: Products) -> Written:
     fusion, runs = CaseFusion(plan), load_runs(plan.case.stem)
     table, classes = fusion.table, products.classes
     labels = {method: fusion.labels(method) for method in products.compared}
 
     def target(folder: str, ending: str) -> Path:
-        (products.folder / folder).mkdir(exist_ok=True)
-        return products.folder / folder / (plan.case.name + ending)
+        if not (place := products.folder / folder).is_dir():
+            place.mkdir(exist_ok=True)
+        return place / (plan.case.name + ending)
 
     def write_probabilities(path: Path, planes: NDArray[np.float32]) -> None:
         masks = (RunMask.of_rows(runs, plane) for plane in planes)
@@ -85,10 +104,5 @@ def fuse_case(plan: CasePlan, *, products: Products) -> tuple[FusedCase, NDArray
     if named is not None and case.reference not in (case.picked, *case.usable_raters):
         for method, own in labels.items():
             scores[method] = margins_of(confusion_matrix(named, own, table.n_classes, table.counts))
-    fused = FusedCase(
-        **vars(replace(plan, own_fit=fusion.votes.own_fit)),
-        areas=areas,
-        tied_pixels=tied,
-        with_reference=scores,
-    )
-    return fused, fusion.rater_confusions(products.reference)
+    confusions = fusion.rater_confusions(products.reference)
+    return Written(fusion.votes.own_fit, areas, tied, scores, confusions)

@@ -28,7 +28,7 @@ class Rims:
 
 def may_have_rims(mask: RunMask) -> bool:
     """A quick test, for which some of the rows will do."""
-    return _step_width(mask.values, np.diff(mask.edges)) is not None
+    return _step_width(mask.values, mask.edges[1:] - mask.edges[:-1]) is not None
 
 
 def find_rims(mask: RunMask) -> Rims | None:

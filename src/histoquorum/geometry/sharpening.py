@@ -24,7 +24,9 @@ _WIDER_THAN_NOISE = 17  # a square of this side spans three JPEG blocks
 
 def may_be_blended(colours: Colours, counts: NDArray[np.int64]) -> bool:
     """From its histogram alone: whether several of a picture's colours lie between two others."""
-    ranked = colours[np.argsort(-counts, kind="stable")].astype(np.float32)
+    if len(colours) < 2 + _MIN_BLENDS:
+        return False
+    ranked = colours[(-counts).argsort(kind="stable")].astype(np.float32)
     return bool(_count_blends(ranked) >= _MIN_BLENDS)
 
 

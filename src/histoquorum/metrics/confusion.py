@@ -21,12 +21,13 @@ class Margins(NamedTuple):
     @classmethod
     def of(cls, stacked: ArrayLike) -> "Margins":
         """From what `margins_of` gives."""
-        return cls(*np.moveaxis(np.asarray(stacked, np.float64), -2, 0))
+        array = np.asarray(stacked, np.float64)
+        return cls(array[..., 0, :], array[..., 1, :], array[..., 2, :])
 
 
 def margins_of(matrix: ArrayLike) -> Scores:
     """As (..., 3, K), which is small enough to keep for each image, and adds up as matrices do."""
-    return np.stack(_parts(matrix), axis=-2)
+    return np.concatenate([part[..., None, :] for part in _parts(matrix)], axis=-2)
 
 
 def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Scores:
@@ -59,7 +60,7 @@ def _parts(matrix: ArrayLike) -> tuple[Scores, Scores, Scores]:
     if isinstance(matrix, Margins):
         return matrix
     counts = np.asarray(matrix, dtype=np.float64)
-    return np.diagonal(counts, axis1=-2, axis2=-1), counts.sum(axis=-1), counts.sum(axis=-2)
+    return counts.diagonal(0, -2, -1), counts.sum(axis=-1), counts.sum(axis=-2)
 
 
 def accuracy(matrix: ArrayLike) -> Scores:

@@ -9,14 +9,14 @@ from histoquorum.errors import InputError
 from histoquorum.wording import listed
 
 CLASSES = "classes.csv"
-_BLOCK = 2**20
 _VIEWER = ("report-files/", "review-files/")  # large, and nobody's to edit
+_BLOCK = 2**16
 
 
 def stamp(path: Path) -> str:
     """The size and checksum of a file, which a copy or a move keeps."""
     checksum = 0
-    with path.open("rb") as file:
+    with path.open("rb", buffering=0) as file:
         while block := file.read(_BLOCK):
             checksum = isal_zlib.crc32(block, checksum)
         return f"{file.tell()}:{checksum:08x}"

@@ -206,11 +206,22 @@ def _stays_inside(out: Path, name: str) -> bool:
     return plain and (out / name).resolve().is_relative_to(out.resolve())
 
 
+def _files_in(folder: Path | str, prefix: str = "") -> Iterator[str]:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                yield from _files_in(entry.path, f"{prefix}{entry.name}/")
+            elif entry.is_file():
+                yield prefix + entry.name
+
+
 def _publish(stage: Stage, command: str, earlier: set[str], stamps: dict[str, str]) -> None:
-    out, files = stage.out, (path for path in stage.path.rglob("*") if path.is_file())
-    names = {path.relative_to(stage.path).as_posix() for path in files}
-    taken = {name for name in names - earlier if (out / name).exists()}
-    taken |= {name for name in names if (out / name).is_dir() or not _stays_inside(out, name)}
+    out, names = stage.out, set(_files_in(stage.path))
+    # Nothing can stand in the way within a folder that is not there yet.
+    present = {top for top in {n.partition("/")[0] for n in names} if os.path.lexists(out / top)}
+    exposed = [name for name in names if name.partition("/")[0] in present]
+    taken = {name for name in exposed if name not in earlier and (out / name).exists()}
+    taken |= {name for name in exposed if (out / name).is_dir() or not _stays_inside(out, name)}
     if taken:
         raise InputError(
             f"{out / min(taken)} exists and was not written by histoquorum. "
@@ -243,7 +254,8 @@ def _publish(stage: Stage, command: str, earlier: set[str], stamps: dict[str, st
     swap_files(
         out,
         old=old,
-        new={name: stage.path / name for name in names},
+        new=names,
+        staged=stage.path,
         record=(_RECORD, unfinished, finished),
         aside=stage.scratch / "replaced",
     )

@@ -1,7 +1,8 @@
 """Putting a run's files in place of an earlier run's: all of them, or none."""
 
+import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,12 +11,14 @@ def swap_files(
     out: Path,
     *,
     old: Iterable[str],
-    new: Mapping[str, Path],
+    new: Collection[str],
+    staged: Path,
     record: tuple[str, Path, Path],
     aside: Path,
 ) -> None:
-    """Move the files `old` out of `out` to `aside`, and `new` in. A failure undoes every move.
+    """Move the files `old` out of `out` to `aside`, and `new` in from `staged`.
 
+    A failure undoes every move.
     `record` names the folder's record, and gives its content during the moves and after them.
     Old files all leave before new ones come, and the report is first out and last in, so even a
     kill leaves neither a mix of two runs nor a report of files that are missing.
@@ -28,7 +31,11 @@ def swap_files(
         shutil.copyfile(out / name, aside / name)
     leaving = [each for each in reversed(_in_order(old)) if (out / each).is_file()]
     moves = [(out / each, aside / each) for each in leaving]
-    moves += [(new[each], out / each) for each in _in_order(new)]
+    # A folder that is not there yet moves whole, which spares a move for each image.
+    tops = {each: each.partition("/")[0] for each in _in_order(new)}
+    absent = {top for top in set(tops.values()) if not os.path.lexists(out / top)}
+    coming = (top if top in absent else each for each, top in tops.items())
+    moves += [(staged / each, out / each) for each in dict.fromkeys(coming)]
     begun = []
     try:
         unfinished.replace(out / name)
@@ -46,7 +53,8 @@ def swap_files(
             (out / name).unlink(missing_ok=True)
         raise
     finally:
-        folders = {folder for each in (*leaving, *new) for folder in Path(each).parents[:-1]}
+        holders = map(Path, {each.rpartition("/")[0] for each in (*leaving, *new)} - {""})
+        folders = {folder for each in holders for folder in (each, *each.parents[:-1])}
         for folder in sorted(folders, reverse=True):
             with suppress(OSError):
                 (out / folder).rmdir()  # succeeds only if it is now empty

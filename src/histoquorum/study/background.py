@@ -104,7 +104,7 @@ def _edge_shares(legend: Legend, cases: Sequence[DecodedCase]) -> NDArray[np.flo
     readable = [i for i, case in enumerate(cases) if case.maps]
     totals = np.zeros(ABSTAIN + 1)
     for i in readable[:: -(-len(readable) // _CASES_SAMPLED)]:
-        runs, table = load_runs(cases[i].stem), load_table(cases[i].raw)
+        runs, table = load_runs(cases[i].stem), load_table(cases[i].stem)
         ys, xs = (cell_centres(side, _POINTS_PER_SIDE) for side in runs.shape)
         top_bottom, left_right = (np.array([0, side - 1]) for side in runs.shape)
         rows = np.r_[runs.rows_at(top_bottom, xs).ravel(), runs.rows_at(ys, left_right).ravel()]

@@ -25,7 +25,7 @@ from histoquorum.study.legend.ink_meanings import MapInks
 from histoquorum.study.legend.inspection import inspected, with_fewer_values
 from histoquorum.study.legend.read_as import Told
 from histoquorum.study.listing.files import CaseFiles
-from histoquorum.study.stored_votes import load_map, save_runs, save_table
+from histoquorum.study.stored_votes import Stem, load_map, save
 from histoquorum.wording import counted
 
 Files = dict[str, MaskFile]  # by rater
@@ -33,10 +33,10 @@ Files = dict[str, MaskFile]  # by rater
 
 @dataclass
 class DecodedCase:
-    """One image's readable masks. Their runs are stored at `stem`, and their table at `raw`."""
+    """One image's readable masks. Their table, in the files' own codes, is stored at `stem`."""
 
     case: CaseFiles
-    stem: Path
+    stem: Stem
     model: tuple[Path, Frame] | None = None  # a file whose frame the masks must have
     origin: tuple[int, int] = (0, 0)  # of the frame that they were given
     mpp: float | None = None  # microns per pixel, if the image states it
@@ -45,11 +45,6 @@ class DecodedCase:
     findings: list[Finding] = field(default_factory=list)
     told: dict[str, Told] = field(default_factory=dict)  # by rater
     ignore: tuple[int, ...] = ()
-
-    @property
-    def raw(self) -> Path:
-        """The table in the files' own codes. The audit must not replace it: it may run twice."""
-        return self.stem.with_name(f"{self.stem.name}-raw")
 
     def note(self, rater: str, kind: Kind, message: object) -> None:
         self.findings.append(Finding(self.case.name, rater, kind, str(message)))
@@ -86,11 +81,11 @@ def decode_case(job: DecodedCase, *, resize: bool) -> DecodedCase:
                 files[rater] = _combined(decoded, rater, usable)
     if tabulated := _tabulate(decoded, files):
         raw, runs, maps = tabulated
-        load = partial(load_map, decoded.stem, decoded.raw)
+        table = VoteTable(raw.codes, raw.counts, 0, np.arange(len(files)))
+        decoded.stem = save(decoded.stem, table, runs)
+        load = partial(load_map, decoded.stem)
         decoded.maps = [replace(each, load=partial(load, i)) for i, each in enumerate(maps)]
         decoded.codes = [codes.tolist() for codes in raw.value_codes]
-        save_table(decoded.raw, VoteTable(raw.codes, raw.counts, 0, np.arange(len(files))))
-        save_runs(decoded.stem, runs)
     for rater in (rater for rater, file in files.items() if file.sharpened):
         message = "Its edges were blended or compressed; each pixel took the likest area's class."
         decoded.note(rater, Kind.SMOOTHED, message)

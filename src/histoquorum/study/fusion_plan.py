@@ -121,7 +121,7 @@ class CaseFusion:
     def __init__(self, plan: CasePlan) -> None:
         self.plan = plan
         self.maps: VoteTable = load_table(plan.case.stem)  # with those that cast no vote
-        self.table = self.maps.keep(np.isin(self.maps.raters, plan.case.usable_raters))
+        self.table = self.maps.among(plan.case.usable_raters)
         self.votes = ImageVotes(self.table, plan.rule, plan.study_fit, plan.own_fit)
 
     def labels(self, method: Method) -> Labels:
@@ -165,7 +165,7 @@ class CaseFusion:
             pair = table.against(table.votes[0], first_rater=1).sum(axis=0, dtype=np.float64)
             return np.array([pair.T, pair])[: len(table.raters)]
         shares = self.reference_shares(method)
-        parts = np.count_nonzero(shares, axis=0)
+        parts = (shares > 0).sum(axis=0)
         sure = np.where(parts == 1, shares.argmax(axis=0), ABSTAIN).astype(np.uint8)
         matrices, tied = table.against(sure).astype(np.float64), np.flatnonzero(parts > 1)
         for label in np.flatnonzero(shares[:, tied].any(axis=1)):
@@ -179,7 +179,7 @@ class CaseFusion:
         return shares if picked is None else self._drawn_by([picked], shares)
 
     def _drawn_by(self, raters: list[int], otherwise: NDArray[np.float32]) -> NDArray[np.float32]:
-        own = vote_shares(self.maps.keep(np.isin(self.maps.raters, raters)))
+        own = vote_shares(self.maps.among(raters))
         return np.where(own.any(axis=0), own, otherwise)
 
     def consensus(self, method: Method) -> Labels:

@@ -22,6 +22,7 @@ from histoquorum.errors import InputError, NoSuchCaseError
 from histoquorum.io.annotations.archives import holder_of
 from histoquorum.io.classes import GLEASON, MAX_VALUE, ClassSet, mask_values
 from histoquorum.io.images.brightness import Brightness
+from histoquorum.io.images.common import CommonImage
 from histoquorum.io.images.limits import MAX_PIXELS
 from histoquorum.io.images.pictures import (
     PICTURE_SUFFIXES,
@@ -30,6 +31,7 @@ from histoquorum.io.images.pictures import (
     open_stored,
     read_picture,
 )
+from histoquorum.io.masks.png_runs import is_drawn
 from histoquorum.io.names import name_key
 from histoquorum.report.pages import render
 from histoquorum.runs.options import WorkerOptions
@@ -54,6 +56,7 @@ if TYPE_CHECKING:
 # Much of the work holds the GIL, so past this many pixels processes repay their start.
 _PIXELS_FOR_PROCESSES = 3 * 10**9
 _PIXELS_PER_FILE = 2 * 10**6  # what the Python work on any mask is worth
+_DRAWN_PIXELS_PER_PIXEL = 8  # a drawn PNG decodes faster, and without the GIL
 _MOST_FILES_COUNTED = 100  # of one image: past that, sending back its pairs eats the gain
 _CASES_SHOWN = 10
 
@@ -250,6 +253,9 @@ class Study:
         if masks[0].suffix.lower() in PICTURE_SUFFIXES:
             with suppress(InputError), open_stored(masks[0]) as image:
                 pixels = 0 if image.is_slide else math.prod(image.shape) * image.samples
+                plain = isinstance(image, CommonImage) and image.is_plain_png
+                if plain and is_drawn(masks[0].stat().st_size, *image.shape):
+                    pixels //= _DRAWN_PIXELS_PER_PIXEL
         files = sum(min(len(case.mask_files), _MOST_FILES_COUNTED) for case in self.files)
         work = pixels * len(masks) + _PIXELS_PER_FILE * files
         return Pool(options.workers, options.progress, processes=work > _PIXELS_FOR_PROCESSES)

@@ -34,11 +34,13 @@ from histoquorum.consensus.contours.strokes import (
     joined,
     thin_parts,
 )
+from histoquorum.consensus.contours.thinness import Bits, unpacked
 from histoquorum.consensus.runs import Runs
 from histoquorum.consensus.table import ABSTAIN, Labels, VoteTable
 
 # Where no other rater drew, shape must say more: the least closure, and area over the stroke's.
 _LONE_CLOSURE, _LONE_HOLLOWNESS = 0.7, 4
+_BEST_SUPPORTED = 0.8  # a quantile of the votes inside a stroke
 
 
 @dataclass(frozen=True)
@@ -77,21 +79,17 @@ class _Scene:
         # Thin parts of the class that raters draw on are gaps between regions, not strokes.
         self.canvas = _commonest_at_edge(table, runs) if background is None else background
         self.strokes: list[list[Stroke]] = []
-        self.packed: list[dict[int, NDArray[np.uint8]]] = []  # per rater and class
+        self.packed: list[dict[int, Bits]] = []  # per rater and class
+        self.width = grid_shape(runs.shape)[1]
         for column in table.votes:
-            classes = [k for k in np.flatnonzero(table.area(column)).tolist() if k != self.canvas]
-            self.strokes.append([])
-            self.packed.append({})
-            for label, thin in zip(classes, thin_parts(runs, column, classes), strict=True):
-                self.packed[-1][label] = np.packbits(thin, axis=1)
-                self.strokes[-1] += find_strokes(thin)
+            classes = [k for k in table.area(column).nonzero()[0].tolist() if k != self.canvas]
+            planes = thin_parts(runs, column, classes)
+            self.packed.append(dict(zip(classes, planes, strict=True)))
+            self.strokes.append([s for thin in planes for s in find_strokes(thin, self.width)])
 
     def thin(self, rater: int, box: Box) -> dict[int, Bitmap]:
-        width = grid_shape(self.runs.shape)[1]
-        return {
-            label: np.unpackbits(bits[box[0]], axis=1, count=width)[:, box[1]]
-            for label, bits in self.packed[rater].items()
-        }
+        planes = self.packed[rater].items()
+        return {label: unpacked(bits[box[0]], self.width)[:, box[1]] for label, bits in planes}
 
     def rows(self, box: Box) -> NDArray[np.int32]:
         """The table's row at the centre of each cell."""
@@ -110,7 +108,7 @@ class _Site:
         self.least = least_area(stroke.ink / 2, gap=0)  # some pieces may be of no outline
         self.box = box_around(stroke.hull)
         self.rows = scene.rows(self.box)
-        self.own = scene.votes[rater][self.rows]
+        self.own = scene.votes[rater].take(self.rows)
         self.thin = scene.thin(rater, self.box)
         corners = stroke.hull - (self.box[1].start, self.box[0].start)
         self.hull = np.zeros_like(self.own)
@@ -138,9 +136,12 @@ class _Site:
         fills = np.zeros(ABSTAIN + 1, np.bool_)
         fills[slice(ABSTAIN) if inside == self.scene.canvas else commonest(pen)] = True
         fills[[inside, ABSTAIN]] = False
-        rows, places = _distinct(self.rows[hollow > 0])
-        votes = np.zeros(hollow.shape, np.float32)
-        votes[hollow > 0] = fills[self.scene.votes[:, rows]].sum(axis=0)[places]
+        if self.scene.votes.shape[1] <= hollow.size:
+            votes = fills[self.scene.votes].sum(axis=0, dtype=np.float32).take(self.rows) * hollow
+        else:  # a large table, of which the box holds few rows
+            rows, places = _distinct(self.rows[hollow > 0])
+            votes = np.zeros(hollow.shape, np.float32)
+            votes[hollow > 0] = fills[self.scene.votes[:, rows]].sum(axis=0)[places]
         across = round(self.stroke.ink / self.stroke.length) + 1
         for gain in self._gains(votes, votes[deep], hollow):
             pockets = find_pockets(enclosed(1 - free, gain) & free, pen, across)
@@ -154,8 +155,7 @@ class _Site:
     ) -> Iterator[NDArray[np.float32]]:
         """What each cell gains by being inside: by the others' votes, and then by shape alone."""
         # Measured against the best-supported part, since most raters may have missed the region.
-        most = np.quantile(deep_votes, 0.8)
-        if deep_votes.any():
+        if (most := _high_quantile(deep_votes)) or deep_votes.any():
             # Many small outlines together fill little of their hull.
             full = most or np.median(deep_votes[deep_votes > 0])
             gain = np.where(hollow, np.clip(2 * votes / full - 0.9, -1, 1), -1)
@@ -212,6 +212,13 @@ class _Site:
             )
         )
         return top, left, bottom, right
+
+
+def _high_quantile(votes: NDArray[np.float32]) -> np.float32:
+    """`np.quantile` is slow, and is needed only where the quantile lies between two counts."""
+    ordered, place = np.sort(votes), int(_BEST_SUPPORTED * (len(votes) - 1))
+    around = ordered[max(place - 1, 0) : place + 3]
+    return np.float32(around[0] if around[0] == around[-1] else np.quantile(votes, _BEST_SUPPORTED))
 
 
 def _distinct(rows: NDArray[np.int32]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

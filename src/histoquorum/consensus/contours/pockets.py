@@ -7,10 +7,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from histoquorum.consensus.chunks import kernel
 from histoquorum.consensus.contours.strokes import THICK, Bitmap, Stroke, commonest, depth, grow
 from histoquorum.consensus.table import ABSTAIN, Labels
 
 MIN_DEPTH = 2.5  # cells
+_SQUARE = np.ones((3, 3), np.uint8)
 _MIN_POCKET = 60  # cells
 _MIN_CLOSURE = 0.55  # half a circle has 0.61
 # A pocket's area over its stroke's: the least for a closed ring, and how that rises with the gap.
@@ -43,28 +45,30 @@ def find_pockets(chosen: Bitmap, pen: Labels, across: int) -> Iterator[Pocket]:
 
     `pen` has the class of each thin cell, else ABSTAIN; `across` cells reach over the stroke.
     """
-    count, numbers, stats, _ = cv2.connectedComponentsWithStats(chosen, connectivity=4)
+    if not cv2.countNonZero(chosen):
+        return
+    count, numbers = cv2.connectedComponents(chosen, connectivity=4)
+    extents = _extents(numbers, count)
     nearby = pen
     for _ in range(2):  # each cell takes the nearest thin class; any class is less than ABSTAIN
-        nearby = np.where(nearby == ABSTAIN, cv2.erode(nearby, np.ones((3, 3), np.uint8)), nearby)
+        nearby = np.asarray(cv2.copyTo(nearby, ~nearby, cv2.erode(nearby, _SQUARE)), np.uint8)
     labels = np.full(count, ABSTAIN, np.uint8)
-    for number in np.argsort(-stats[1:, cv2.CC_STAT_AREA]) + 1:
-        x, y, width, height, size = stats[number].tolist()
+    for number in np.argsort(-extents[1:, 4]) + 1:
+        top, left, bottom, right, size = extents[number].tolist()
         if size < _MIN_POCKET / 10:
             break
-        top, left = max(y - across, 0), max(x - across, 0)
-        box = np.s_[top : y + height + across, left : x + width + across]
+        box = np.s_[max(top - across, 0) : bottom + across, max(left - across, 0) : right + across]
         part = (numbers[box] == number).view(np.uint8)
         rim = nearby[box][_rim(part)]
-        if np.mean(rim != ABSTAIN) >= _MIN_CLOSURE:
+        if np.count_nonzero(rim != ABSTAIN) / len(rim) >= _MIN_CLOSURE:
             labels[number] = commonest(rim)
             # The other side of this stretch of the stroke is outside: a bay, not a second pocket.
             if size >= _MIN_POCKET:
                 nearby[box][grow(part, across) > 0] = ABSTAIN
     thin = (pen != ABSTAIN).view(np.uint8)
     # Where a line touches or crosses itself, one pocket is in several parts.
-    for label in np.unique(labels[labels != ABSTAIN]).tolist():
-        pockets = (labels == label).view(np.uint8)[numbers]
+    for label in sorted(set(labels.tolist()) - {ABSTAIN}):
+        pockets = (labels == label).view(np.uint8).take(numbers)
         lines = thin & grow(pockets, THICK)
         count, groups = cv2.connectedComponents(grow(pockets, 1) | lines)
         for group in np.flatnonzero(np.bincount(groups[pockets > 0]) >= _MIN_POCKET):
@@ -73,6 +77,22 @@ def find_pockets(chosen: Bitmap, pen: Labels, across: int) -> Iterator[Pocket]:
             least = least_area(cv2.countNonZero(line), 1 - closure)
             if cv2.countNonZero(area) >= least and depth(area).max() > MIN_DEPTH:
                 yield Pocket(label, area, line, closure)
+
+
+@kernel
+def _extents(numbers: NDArray[np.int32], count: int) -> NDArray[np.int32]:
+    """Each part's top, left, bottom, right and cells. OpenCV's take ten times as long."""
+    extents = np.zeros((count, 5), np.int32)
+    for y in range(numbers.shape[0]):
+        start = 0
+        for x in range(1, numbers.shape[1] + 1):
+            if x == numbers.shape[1] or numbers[y, x] != numbers[y, start]:
+                own = extents[numbers[y, start]]
+                if not own[4]:
+                    own[0], own[1] = y, start
+                own[1], own[2], own[3] = min(own[1], start), y + 1, max(own[3], x)
+                own[4], start = own[4] + x - start, x
+    return extents
 
 
 def _rim(area: Bitmap) -> tuple[NDArray[np.int32], NDArray[np.int32]]:

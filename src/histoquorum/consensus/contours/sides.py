@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from histoquorum.consensus.contours.cuts import source_side
 from histoquorum.consensus.contours.strokes import Bitmap
 
 _STEP = 4  # cells between the triangles' corners along a wall
@@ -22,13 +23,10 @@ _SAMPLES = (
 
 def enclosed(walls: Bitmap, gain: NDArray[np.float32]) -> Bitmap:
     """The area between the walls with the most `gain`, which is from -1 to 1 in each cell."""
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import breadth_first_order, maximum_flow
-
     corners = _triangles(walls)
     count = len(corners)
     source, sink = count, count + 1
-    sides = np.roll(corners, 1, axis=1) - corners
+    sides = corners[:, (2, 0, 1)] - corners
     areas = np.abs(sides[:, 0, 0] * sides[:, 1, 1] - sides[:, 0, 1] * sides[:, 1, 0]) / 2
     x, y = np.rint(_SAMPLES @ corners).astype(np.int32).T
     gains = areas * gain[y, x].mean(axis=0)
@@ -42,15 +40,12 @@ def enclosed(walls: Bitmap, gain: NDArray[np.float32]) -> Bitmap:
     costs = _GAP_COST * np.maximum(np.hypot(*sides.reshape(-1, 2).T) - _STEP, 0) ** 2
 
     each = np.arange(count)
-    starts = np.r_[each.repeat(3), np.where(gains > 0, source, each)]
-    ends = np.r_[across, np.where(gains > 0, each, sink)]
-    capacities = np.ceil(4 * np.r_[costs, np.abs(gains)]).astype(np.int32)
-    graph = csr_array((capacities, np.array([starts, ends], np.int32)), (sink + 1, sink + 1))
-    spare = graph - maximum_flow(graph, source, sink).flow > 0
-    # The inside is whatever the source still reaches once the flow is as large as it can be.
+    starts = np.concatenate([each.repeat(3), np.where(gains > 0, source, each)])
+    ends = np.concatenate([across, np.where(gains > 0, each, sink)])
+    capacities = np.ceil(4 * np.concatenate([costs, np.abs(gains)])).astype(np.int64)
     inside = np.zeros_like(walls)
-    for chosen in breadth_first_order(spare, source, return_predecessors=False)[1:]:
-        cv2.fillConvexPoly(inside, corners[chosen], (1,))
+    for triangle in corners[source_side(starts, ends, capacities, count)]:
+        cv2.fillConvexPoly(inside, triangle, (1,))
     return inside
 
 
@@ -63,5 +58,5 @@ def _triangles(walls: Bitmap) -> NDArray[np.int32]:
     # A frame far away, or triangles along the convex hull would go missing.
     far = 20 * max(walls.shape)
     mesh = cv2.Subdiv2D((-far, -far, 2 * far, 2 * far))
-    mesh.insert(points[:, 0].tolist())
+    mesh.insert(points[:, 0].astype(np.float32))  # type: ignore[call-overload]
     return np.reshape(mesh.getTriangleList(), (-1, 3, 2)).astype(np.int32)

@@ -5,15 +5,14 @@ are the same at any resolution.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from histoquorum.consensus.chunks import kernel
+from histoquorum.consensus.contours.thinness import Bits, mark_cells, remove_thick
+from histoquorum.consensus.contours.tracing import trace_parts
 from histoquorum.consensus.runs import Runs
 from histoquorum.consensus.table import ABSTAIN, Labels
 
@@ -41,7 +40,8 @@ def cell_size(shape: tuple[int, ...]) -> int:
 
 
 def grid_shape(shape: tuple[int, ...]) -> tuple[int, int]:
-    return math.ceil(shape[0] / cell_size(shape)), math.ceil(shape[1] / cell_size(shape))
+    cell = cell_size(shape)
+    return math.ceil(shape[0] / cell), math.ceil(shape[1] / cell)
 
 
 def grow(bitmap: Bitmap, cells: int) -> Bitmap:
@@ -60,50 +60,36 @@ def commonest(labels: NDArray[np.uint8]) -> int:
     return int(counts.argmax()) if counts.size else ABSTAIN
 
 
-def thin_parts(runs: Runs, labels: Labels, classes: list[int]) -> Iterator[Bitmap]:
-    """For each class, the cells that it passes through outside its thick regions.
-
-    Unlike sampling, counting the pixels in each cell keeps a one-pixel line.
-    """
-    cell = cell_size(runs.shape)
+def thin_parts(runs: Runs, labels: Labels, classes: list[int]) -> Bits:
+    """For each class, the cells that it passes through outside its thick regions."""
+    height, width = grid_shape(runs.shape)
     plane_of = np.full(ABSTAIN + 1, -1, np.int64)
     plane_of[classes] = np.arange(len(classes))
-    pixels = np.zeros((len(classes), *grid_shape(runs.shape)), np.int32)
-    _count_in_cells(runs.edges, runs.rows, plane_of[labels], runs.shape[1], cell, pixels)
-    square = np.ones((THICK, THICK), np.uint8)
-    for counts in pixels:
-        thin = (counts > cell // 3).view(np.uint8)
-        x, y, width, height = cv2.boundingRect(thin)
-        if (drawn := thin[y : y + height, x : x + width]).size:
-            # A zero border, or a stroke along the image's edge would pass for a region cut off.
-            drawn[:] = cv2.morphologyEx(
-                drawn, cv2.MORPH_TOPHAT, square, borderType=cv2.BORDER_CONSTANT, borderValue=(0,)
-            )
-        yield thin
+    bits = np.zeros((len(classes), height, -(-width // 64)), np.uint64)
+    if classes:
+        cell = cell_size(runs.shape)
+        mark_cells(runs.edges, runs.rows, plane_of[labels], runs.shape[1], cell, bits)
+        remove_thick(bits, THICK)
+    return bits
 
 
-def find_strokes(thin: Bitmap) -> list[Stroke]:
-    """The thin parts that are long and slender enough to be a pen's line."""
-    if np.count_nonzero(thin[:, 1:] != thin[:, :-1]) > _SPECKLE * thin.size:
-        return []
-    borders, family = cv2.findContours(thin, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
-    parts: dict[int, list[NDArray[Any]]] = {}  # a part's outer border, and those of its holes
-    for index, border in enumerate(borders):
-        if len(border) >= _MIN_LENGTH:
-            parent = int(family[0, index, 3])
-            parts.setdefault(index if parent < 0 else parent, []).append(border)
+def find_strokes(thin: Bits, width: int) -> list[Stroke]:
+    """The thin parts that are long and slender enough to be a pen's line, from the bottom up."""
+    points, parts = trace_parts(thin, width, _MIN_LENGTH, _SPECKLE * (len(thin) * width))
     strokes = []
-    for own in parts.values():
-        length = sum(map(len, own)) / 2
-        ink = abs(sum(cv2.contourArea(border, oriented=True) for border in own)) + length
-        if length >= max(_MIN_LENGTH, _MIN_SLENDERNESS * ink / length):
-            hull = np.asarray(cv2.convexHull(np.concatenate(own)), np.int32)
+    for start, stop, steps, area in parts[parts[:, 2] >= 2 * _MIN_LENGTH][::-1].tolist():
+        length = steps / 2
+        ink = abs(area) / 2 + length
+        if length >= _MIN_SLENDERNESS * ink / length:
+            hull = np.asarray(cv2.convexHull(points[start:stop]), np.int32)
             strokes.append(Stroke(hull, length, ink))
     return strokes
 
 
 def joined(strokes: list[Stroke]) -> list[Stroke]:
     """Strokes whose boxes overlap, as one: gaps and filled regions cut an outline into pieces."""
+    if len(strokes) < 2:
+        return strokes
     apart: dict[tuple[int, ...], Stroke] = {}
     for stroke in strokes:
         while True:
@@ -115,7 +101,8 @@ def joined(strokes: list[Stroke]) -> list[Stroke]:
             if not near:
                 break
             for other in map(apart.pop, near):
-                hull = np.asarray(cv2.convexHull(np.r_[stroke.hull, other.hull]), np.int32)
+                corners = np.concatenate([stroke.hull, other.hull])
+                hull = np.asarray(cv2.convexHull(corners), np.int32)
                 stroke = Stroke(hull, stroke.length + other.length, stroke.ink + other.ink)
         apart[x, y, x + width, y + height] = stroke
     return list(apart.values())
@@ -125,31 +112,3 @@ def box_around(points: NDArray[np.int32] | Bitmap) -> Box:
     x, y, width, height = cv2.boundingRect(points)
     top, left = max(y - _MARGIN, 0), max(x - _MARGIN, 0)
     return slice(top, y + height + _MARGIN), slice(left, x + width + _MARGIN)
-
-
-@kernel
-def _count_in_cells(
-    edges: NDArray[np.int64],
-    rows: NDArray[np.int32],
-    planes: NDArray[np.int64],
-    width: int,
-    cell: int,
-    pixels: NDArray[np.int32],
-) -> None:
-    start = 0
-    for run in range(len(rows)):
-        plane = planes[rows[run]]
-        if run + 1 < len(rows) and planes[rows[run + 1]] == plane:
-            continue  # only another rater changed label here
-        stop = edges[run + 1]
-        while plane >= 0 and start < stop:
-            y, left = divmod(start, width)
-            right = min(width, left + stop - start)
-            first, last = left // cell, (right - 1) // cell
-            cells = pixels[plane, y // cell, first : last + 1]
-            for i in range(len(cells)):
-                cells[i] += cell
-            cells[0] -= left - first * cell
-            cells[-1] -= (last + 1) * cell - right
-            start += right - left
-        start = stop

@@ -43,14 +43,15 @@ class MapAreas:
         """Areas are in mm² if every image's scale is known."""
         cases = audited.cases
         scales = [case.mpp or image_mpp for case in cases]
-        sizes = np.array([in_mm2(1, mpp) if mpp and all(scales) else 1 for mpp in scales])
+        known = all(scales)
+        sizes = np.array([in_mm2(1, mpp) if mpp and known else 1 for mpp in scales])
         maps = [(i, each) for i, case in enumerate(cases) for each in case.maps]
         images, raters = np.array([(i, each.rater) for i, each in maps]).T
         areas = np.array([each.areas for _, each in maps]) * sizes[images, None]
         named = np.array([each.rater == cases[i].reference for i, each in maps])
         # A map that is ignored throughout gives no opinion, which is not an area of 0.
         kept = (named | [each.status.usable for _, each in maps]) & areas.any(axis=1)
-        unit = "mm²" if all(scales) else "pixels"
+        unit = "mm²" if known else "pixels"
         return cls(audited, clusters, images[kept], raters[kept], areas[kept], named[kept], unit)
 
     def between_voters(self) -> dict[int, AreaAgreement]:

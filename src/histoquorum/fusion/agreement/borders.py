@@ -17,7 +17,7 @@ from histoquorum.fusion.agreement.estimates import Estimator, Key, Scored
 from histoquorum.fusion.requests import AuditRequest, FuseRequest
 from histoquorum.metrics.confusion import mean_defined
 from histoquorum.metrics.reliability.intervals import POSITIVE, SHARE
-from histoquorum.study.audit.one_case import AuditedCase
+from histoquorum.study.audit.one_case import CaseVotes
 from histoquorum.study.audit.whole_study import AuditedStudy
 from histoquorum.study.stored_votes import count_runs, load_runs
 
@@ -52,7 +52,7 @@ class Ruler:
     def unit(self) -> str:
         return "microns" if self.in_microns else "pixels"
 
-    def measure(self, case: AuditedCase, table: VoteTable) -> list[PairDistances]:
+    def measure(self, case: CaseVotes, table: VoteTable) -> list[PairDistances]:
         size = (self.in_microns and (case.mpp or self.image_mpp)) or 1
         runs = load_runs(case.stem)
         try:

@@ -4,7 +4,7 @@ import itertools
 import zlib
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from histoquorum.errors import InputError
 from histoquorum.fusion.agreement.borders import Ruler
 from histoquorum.metrics.confusion import Scores, margins_of, ratio
 from histoquorum.runs.parallel import Pool
-from histoquorum.study.audit.one_case import AuditedCase
+from histoquorum.study.audit.one_case import CaseVotes
 from histoquorum.study.audit.whole_study import AuditedStudy
 from histoquorum.study.roles import Role
 from histoquorum.study.stored_votes import load_table
@@ -66,15 +66,16 @@ def measure_cases(audited: AuditedStudy, ruler: Ruler | None, pool: Pool) -> lis
         max(_SAMPLED_VOTES // int(maps.sum()), 1),
         ruler,
     )
-    return list(pool.map(partial(_measure_case, how=how), cases, "Measuring agreement"))
+    jobs = [CaseVotes.of(case) for case in cases]
+    return list(pool.map(partial(_measure_case, how=how), jobs, "Measuring agreement"))
 
 
-def _measure_case(case: AuditedCase, *, how: Measuring) -> MeasuredCase:
+def _measure_case(case: CaseVotes, *, how: Measuring) -> MeasuredCase:
     maps = load_table(case.stem)
-    voters = maps.keep(np.isin(maps.raters, case.usable_raters))
+    voters = maps.among(case.usable_raters)
     drawn = ((voters.votes != ABSTAIN) & (voters.votes != how.background)).any(axis=0)
     pixels = voters.counts * drawn
-    compared = maps.keep(np.isin(maps.raters, case.usable_raters) | (maps.raters == case.reference))
+    compared = maps.among([*case.usable_raters, case.reference])
     return MeasuredCase(
         _within(voters),
         _group_margins(case, maps, how.group_of),
@@ -95,7 +96,7 @@ def _within(table: VoteTable) -> Scores:
         hits = (tally * (tally - 1)) @ (weights / np.maximum(voters - 1, 1))
         return np.array([hits, tally @ weights, tally @ weights])
 
-    return np.sum(list(over_chunks(part, table.n_rows)), axis=0)
+    return reduce(np.add, over_chunks(part, table.n_rows))
 
 
 def _between(first: VoteTable, second: VoteTable) -> Scores:
@@ -105,16 +106,16 @@ def _between(first: VoteTable, second: VoteTable) -> Scores:
         weights = first.counts[start:stop] * (ours.any(axis=0) & theirs.any(axis=0))
         return np.array([ours * theirs, ours, theirs]) @ weights
 
-    return np.sum(list(over_chunks(part, first.n_rows)), axis=0)
+    return reduce(np.add, over_chunks(part, first.n_rows))
 
 
 def _group_margins(
-    case: AuditedCase, maps: VoteTable, group_of: dict[int, str]
+    case: CaseVotes, maps: VoteTable, group_of: dict[int, str]
 ) -> dict[tuple[str, str], Scores]:
     members = defaultdict(list)
     for rater in (rater for rater in case.usable_raters if rater in group_of):
         members[group_of[rater]].append(rater)
-    sides = {name: maps.keep(np.isin(maps.raters, members[name])) for name in sorted(members)}
+    sides = {name: maps.among(members[name]) for name in sorted(members)}
     margins = {(name, name): _within(side) for name, side in sides.items()}
     if len(set(group_of.values())) <= _MAX_CROSSED_GROUPS:
         margins |= {
@@ -128,13 +129,8 @@ def _group_margins(
 
 def _pair_margins(table: VoteTable) -> dict[tuple[int, int], Scores]:
     raters = table.raters.tolist()
-    return {
-        (rater, other): margins
-        for i, rater in enumerate(raters[:-1])
-        for other, margins in zip(
-            raters[i + 1 :], margins_of(table.against(table.votes[i], i + 1)), strict=True
-        )
-    }
+    margins = (margins_of(table.against(table.votes[i], i + 1)) for i in range(len(raters) - 1))
+    return dict(zip(itertools.combinations(raters, 2), itertools.chain(*margins), strict=True))
 
 
 def _undecided(table: VoteTable) -> NDArray[np.bool_]:

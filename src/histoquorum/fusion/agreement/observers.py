@@ -54,10 +54,11 @@ class AgainstReference:
     def add(self, image: int, matrices: NDArray[Any]) -> None:
         """A matrix for each of the image's usable maps."""
         audited = self.audited
-        for rater, matrix in zip(audited.cases[image].usable_raters, matrices, strict=True):
+        raters = audited.cases[image].usable_raters
+        for rater, matrix, margins in zip(raters, matrices, margins_of(matrices), strict=True):
             if audited.study.roles.votes(audited.raters[rater]):
                 self.confusions[rater] += matrix
-                self.parts.append(Counted(image, rater, margins_of(matrix)))
+                self.parts.append(Counted(image, rater, margins))
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,7 @@ def _write_case(
                     written=written,
                     source=None if rater is None else raters[rater],
                 )
-    usable = table.keep(np.isin(table.raters, case.usable_raters))
+    usable = table.among(case.usable_raters)
     if len(usable.raters) > 1:
         add("disagreement", "disagreement", np.rint(255 * disagreement(usable)).astype(np.uint8))
 

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -16,8 +17,13 @@ _DOCUMENTS = (".geojson", ".json", ".xml")
 _HEAD_BYTES = 2**16
 
 
+_HOLDER = re.compile(r"(?i)\.(xml|zip|gz)[/\\]")
+
+
 def holder_of(path: Path) -> Path:
     """The real file of a path such as `annotations.xml/core1.png`; any other path as it is."""
+    if not _HOLDER.search(str(path)):  # which is quicker than going through its parents
+        return path
     holders = (each for each in path.parents if each.suffix.lower() in (".xml", ".zip", ".gz"))
     return next((each for each in holders if each.is_file()), path)
 

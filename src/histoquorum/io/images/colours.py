@@ -13,6 +13,7 @@ from histoquorum.errors import InputError
 
 Pixels = NDArray[np.uint8]
 Values = NDArray[Any]  # (height, width, samples), as stored
+BYTES = (np.dtype(np.uint8), np.dtype(np.bool_))
 
 
 class Colours(StrEnum):
@@ -52,7 +53,7 @@ class PixelFormat:
     @property
     def deep(self) -> bool:
         """Whether it leaves open which values are black and white."""
-        return self.palette is None and self.dtype.name not in ("bool", "uint8")
+        return self.palette is None and self.dtype not in BYTES
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The one way from a picture's file to its size and its pixels."""
 
+import io
 import os
 import reprlib
 from collections.abc import Iterable, Iterator
@@ -29,6 +30,7 @@ PICTURE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", 
 IMAGE_SUFFIXES = PICTURE_SUFFIXES | SLIDE_SUFFIXES
 
 _NEVER_DEEP = IMAGE_SUFFIXES - TIFFFILE_SUFFIXES - {".png"}
+_START_BYTES = 8192  # a header, and often the whole of a small mask
 _STRAY_PIXELS = 32  # by which a hand may pass the edge
 _SAMPLED_PICTURES, _SAMPLED_PIXELS = 512, 2**21  # of a data set, for its brightness
 
@@ -60,14 +62,13 @@ def list_images(folder: Path, suffixes: frozenset[str] = IMAGE_SUFFIXES) -> list
 @contextmanager
 def open_stored(path: Path) -> Iterator[TiffImage | CommonImage]:
     """Open a picture or mask by its content. A failure, here or in the block, names the file."""
-    with naming_failures(path), path.open("rb") as file:
-        signature = file.read(4)
-        file.seek(0)
-        if signature in SIGNATURES:
+    with naming_failures(path), io.FileIO(path) as file:
+        start = file.read(_START_BYTES)
+        if start[:4] in SIGNATURES:
             with open_tiff(path) as image:
                 yield image
         else:
-            yield CommonImage(path, file, signature)
+            yield CommonImage(path, file, start)
 
 
 def turn(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:

@@ -14,6 +14,8 @@ from histoquorum.errors import InputError
 from histoquorum.io.classes import Colour
 from histoquorum.io.images.limits import MAX_PIXELS
 
+_GREYS = np.array([(level, level, level, 255) for level in range(256)], np.uint8)
+
 
 class Mode(StrEnum):
     BIT = "1-bit"
@@ -72,10 +74,10 @@ class MaskFile:
         if self.mode in (Mode.COLOUR, Mode.LOSSY):
             packed = np.array(values, np.uint32)
         else:
-            shown = np.full((256, 4), 255, np.uint8)
-            shown[:, :3] = np.arange(256)[:, None]
+            shown = _GREYS
             if self.mode is Mode.PALETTE:
-                shown[:, :3] = np.reshape([*self.palette, *[0] * 768][:768], (256, 3))
+                shown, listed = shown.copy(), bytes(self.palette).ljust(768, b"\0")
+                shown[:, :3] = np.frombuffer(listed, np.uint8, 768).reshape(256, 3)
             packed = shown.view(np.uint32).take(values)
         return packed[..., None].view(np.uint8)
 
@@ -86,7 +88,7 @@ class MaskFile:
 
     def _opaque(self, rgba: NDArray[np.uint8]) -> NDArray[np.uint8]:
         colours, alpha = rgba[:, :3], rgba[:, 3]
-        if not np.ptp(alpha):
+        if len(set(alpha.tolist())) == 1:
             return colours
         drawn = colours[alpha > 0]
         if (drawn == drawn[0]).all() and (not drawn.any() or len(drawn) > 1):

@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 from histoquorum.consensus.run_masks import RunMask
 from histoquorum.errors import InputError
 from histoquorum.io.classes import MAX_VALUE
-from histoquorum.io.images.colours import Colours, PixelFormat, Pixels, Stored, Values, as_rgb
+from histoquorum.io.images.colours import (
+    BYTES,
+    Colours,
+    PixelFormat,
+    Pixels,
+    Stored,
+    Values,
+    as_rgb,
+)
 from histoquorum.io.images.common import CommonImage
 from histoquorum.io.images.pictures import open_stored, turn
 from histoquorum.io.images.tiff import TiffImage
@@ -22,7 +30,6 @@ from histoquorum.io.masks.png_runs import png_runs
 from histoquorum.io.masks.smoothed import not_a_mask, sharpened
 
 _MAX_SLIDE_VALUES = 256
-_PIXELS_FOR_RUNS = 2**19
 _WIDENED = 257  # saving 8 bits as 16 multiplies by this
 
 Convert = Callable[[Values], NDArray[Any]]  # from stored values to those of a `MaskFile`
@@ -46,8 +53,9 @@ def read_mask_picture(path: Path) -> MaskFile:
         file = _mask_of(path, stored)
         lossy = image.lossy or _is_lossy_webp(image)
     assert not isinstance(file.pixels, RunMask)
-    upright = turn(file.pixels, image.orientation)
-    file = replace(file, pixels=upright, oriented=image.orientation != 1)
+    if image.orientation != 1 or not file.pixels.flags.c_contiguous:
+        upright = turn(file.pixels, image.orientation)
+        file = replace(file, pixels=upright, oriented=image.orientation != 1)
     return sharpened(file, lossy=True) if lossy else file
 
 
@@ -71,7 +79,7 @@ def _mask_of(path: Path, stored: Stored) -> MaskFile:
 
 def _is_lossy_webp(image: TiffImage | CommonImage) -> bool:
     """Pillow does not say. The pixels are in a chunk named "VP8 " if lossy, and else in "VP8L"."""
-    if not isinstance(image, CommonImage) or image.header.format != "WEBP":
+    if not isinstance(image, CommonImage) or image.format != "WEBP":
         return False
     data, start = image.path.read_bytes(), 12
     while (name := data[start : start + 4]) not in (b"VP8 ", b"VP8L", b""):
@@ -81,12 +89,12 @@ def _is_lossy_webp(image: TiffImage | CommonImage) -> bool:
 
 
 def _as_runs(image: CommonImage) -> MaskFile | None:
-    """The fast way with a large drawn PNG."""
+    """The fast way with a drawn PNG."""
     height, width = image.shape
-    if not image.is_plain_png or height * width < _PIXELS_FOR_RUNS:
+    if not image.is_plain_png:
         return None
     image.check_size()
-    runs, palette = png_runs(image.path.read_bytes(), height, width), image.palette
+    runs, palette = png_runs(image.png_bytes(), height, width), image.palette
     mode = Mode.GREY if palette is None else Mode.PALETTE
     return MaskFile(image.path, mode, runs, _listed(palette)) if runs else None
 
@@ -117,7 +125,7 @@ def _listed(palette: Pixels | None) -> list[int]:
 def _conversion(path: Path, coding: PixelFormat, bands: Iterable[Values]) -> tuple[Mode, Convert]:
     """Only for several deep channels does it depend on the values, which `bands` then give."""
     if coding.channels == 1 and not coding.alpha:
-        if coding.dtype.name not in ("bool", "uint8"):
+        if coding.dtype not in BYTES:
             return Mode.DEEP, lambda band: _as_numbers(path, band[..., 0])
         mode = Mode.BIT if coding.bits == 1 else Mode.GREY
         mode = mode if coding.palette is None else Mode.PALETTE

@@ -96,9 +96,11 @@ def read_mask(path: Path) -> MaskFile | Annotations:
 
 
 def _suffix(path: Path) -> str:
-    return "".join(path.suffixes[-2:] if path.suffix.lower() == ".gz" else path.suffix).lower()
+    suffix = path.suffix.lower()
+    return "".join(path.suffixes[-2:]).lower() if suffix == ".gz" else suffix
 
 
 def _reader_of(path: Path) -> MaskReader | None:
-    fitting = (each for each in READERS if _suffix(path) in each.suffixes)
+    suffix = _suffix(path)
+    fitting = (each for each in READERS if suffix in each.suffixes)
     return next((each for each in fitting if not each.recognises or each.recognises(path)), None)

@@ -29,7 +29,10 @@ def write_png(
     indexed = palette is not None and depth == 8
     chunks = [(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, 3 * indexed, 0, 0, 0))]
     if palette is not None and indexed:
-        chunks.append((b"PLTE", b"".join(bytes(palette.get(i, (0, 0, 0))) for i in range(256))))
+        colours = bytearray(768)
+        for value in (value for value in palette if 0 <= value < 256):
+            colours[3 * value : 3 * value + 3] = palette[value]
+        chunks.append((b"PLTE", bytes(colours)))
 
     deflate, parts = isal_zlib.compressobj(1), []
     band = np.zeros((_BAND_ROWS, 1 + width * size), np.uint8)  # byte 0: no filter

@@ -49,7 +49,7 @@ class Overlap(NamedTuple):
     @classmethod
     def of(cls, job: ScoringJob, n_classes: int) -> "Overlap":
         decoded, classes = job.predicted
-        own = load_table(decoded.raw)
+        own = load_table(decoded.stem)
         assign_classes(own.votes, [np.array(decoded.codes[0])], [np.array(classes)])
         theirs, ours = load_runs(job.plan.case.stem), load_runs(decoded.stem)
         edges = joint_edges([theirs.edges, ours.edges])

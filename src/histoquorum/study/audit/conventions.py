@@ -254,7 +254,7 @@ def measure_overlaps(
 def _pairs(
     case: DecodedCase, kept: list[int], codes: list[list[int]], size: int
 ) -> Iterator[tuple[str, str, Matrix]]:
-    raw = load_table(case.raw)
+    raw = load_table(case.stem)
     rows = slice(None, None, 1 + raw.n_rows // _MAX_ROWS)
     votes, counts = np.ascontiguousarray(raw.votes[kept, rows]), raw.counts[rows].copy()
     assign_classes(votes, [np.array(case.codes[i]) for i in kept], list(map(np.array, codes)))

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -25,7 +24,7 @@ from histoquorum.study.decoding import DecodedCase
 from histoquorum.study.findings import Finding, Kind
 from histoquorum.study.listing.files import CaseFiles
 from histoquorum.study.roles import Role, Roles
-from histoquorum.study.stored_votes import load_runs, load_table, save_runs, save_table
+from histoquorum.study.stored_votes import Stem, load_runs, load_table, save
 from histoquorum.wording import counted, listed
 
 _OUTLIER_FRACTION = 0.3  # of the other raters' kappa with each other
@@ -42,11 +41,14 @@ class MapStatus(StrEnum):
 
     @property
     def usable(self) -> bool:
-        return self in (MapStatus.USED, MapStatus.FLAGGED, MapStatus.REPAIRED)
+        return self in _USABLE
 
     @property
     def dropped(self) -> bool:
         return self in (MapStatus.LEFT_OUT, MapStatus.EXCLUDED)
+
+
+_USABLE = (MapStatus.USED, MapStatus.FLAGGED, MapStatus.REPAIRED)
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class RaterMap:
 class AuditedCase(CaseFiles):
     """An image whose table, in class indices and with every readable map, is stored at `stem`."""
 
-    stem: Path
+    stem: Stem
     shape: tuple[int, ...]
     origin: tuple[int, int]  # as of a `Slide`
     mpp: float | None  # microns per pixel, if the image states it
@@ -100,6 +102,20 @@ class AuditedCase(CaseFiles):
     @property
     def lacks_consensus(self) -> bool:
         return len(self.usable_raters) == 2 and self.picked is None
+
+
+class CaseVotes(NamedTuple):
+    """The part of an `AuditedCase` that finds its votes, which is quicker to send to a worker."""
+
+    name: str
+    stem: Stem
+    mpp: float | None
+    usable_raters: list[int]
+    reference: int | None
+
+    @classmethod
+    def of(cls, case: AuditedCase) -> "CaseVotes":
+        return cls(case.name, case.stem, case.mpp, case.usable_raters, case.reference)
 
 
 class CaseAudit(NamedTuple):
@@ -127,10 +143,11 @@ def audit_case(job: AuditJob, *, rules: Rules) -> CaseAudit:
         for outline in find_outlines(table.keep(~excluded), runs, rules.classes.background)
     ]
     unclosed = [outline for outline in outlines if outline.filled_by]
-    flagged = np.isin(np.arange(len(table.raters)), [outline.rater for outline in unclosed])
+    flagged = np.zeros_like(excluded)
+    flagged[[outline.rater for outline in unclosed]] = True
     statuses = [MapStatus.EXCLUDED if out else MapStatus.USED for out in excluded]
     everyone = bool(flagged[parts.votes].all())
-    for position in np.unique([outline.rater for outline in outlines]).tolist():
+    for position in sorted({outline.rater for outline in outlines}):
         own = [outline for outline in outlines if outline.rater == position]
         if flagged[position]:
             own = [outline for outline in own if outline.filled_by]
@@ -141,27 +158,27 @@ def audit_case(job: AuditJob, *, rules: Rules) -> CaseAudit:
             found = _describe(own, rules.classes)
             doubt = "It may be an unclosed contour or a thin structure, and is kept."
             note(position, Kind.LONE_OUTLINE, f"{found} that nobody else marked. {doubt}")
-    stem = decoded.stem
-    if MapStatus.REPAIRED in statuses:  # under a new name, since a cluster may run this twice
-        stem = stem.with_name(f"{stem.name}-repaired")
+    if repaired := MapStatus.REPAIRED in statuses:
         mended = [each for each in unclosed if statuses[each.rater] is MapStatus.REPAIRED]
         raw, runs = tabulate(repaired_maps(table, runs, mended))
         table = VoteTable(raw.codes, raw.counts, table.n_classes, table.raters)
-        save_runs(stem, runs)
-    save_table(stem, table)
+    stem = save(decoded.stem, table, runs if repaired else None)
     statuses = [parts.apart.get(position, status) for position, status in enumerate(statuses)]
 
     usable = table.keep(np.array([status.usable for status in statuses]))
     agreement = measure_agreement(usable, len(rules.raters))
-    areas = np.array([table.area(column) for column in table.votes])
+    areas = table.areas()
     judged = int(usable.counts[(usable.votes != ABSTAIN).any(axis=0)].sum())
     outliers = agreement.outliers(_OUTLIER_FRACTION)
     maps, nothing = [], np.zeros((table.n_classes,) * 2)
+    against = [agreement.against_others.get(rater, nothing) for rater in table.raters.tolist()]
+    margins = margins_of(np.array(against))
+    kappas = cohen_kappa(Margins.of(margins)).tolist()
+    specks = (areas > 0) & (areas <= speck_limit(judged)) & (areas == areas.sum(axis=0))
     for position, (rater, index) in enumerate(zip(table.raters.tolist(), classes_of, strict=True)):
         traces = [_trace(outline) for outline in unclosed if outline.rater == position]
-        margins = margins_of(agreement.against_others.get(rater, nothing))
-        kappa = float(cohen_kappa(Margins.of(margins)))
-        maps.append(RaterMap(rater, areas[position], statuses[position], kappa, margins, traces))
+        scores = kappas[position], margins[position]
+        maps.append(RaterMap(rater, areas[position], statuses[position], *scores, traces))
         if excluded[position]:
             continue
         if len(decoded.maps[index].inks) == 1 and (
@@ -171,8 +188,8 @@ def audit_case(job: AuditJob, *, rules: Rules) -> CaseAudit:
         elif rater in outliers:
             message = "Its best kappa with another map is {:.2f}; among the others it is {:.2f}."
             note(position, Kind.OUTLIER_MAP, message.format(*outliers[rater]))
-        for message in _specks(areas, position, judged, rules.classes):
-            note(position, Kind.STRAY_VALUE, message)
+        for k in specks[position].nonzero()[0].tolist() if len(areas) > 1 else ():
+            note(position, Kind.STRAY_VALUE, _speck(areas[position, k], rules.classes.spoken(k)))
 
     audited = AuditedCase(
         **vars(decoded.case),
@@ -226,14 +243,13 @@ def _cast(
     mask = next(iter([*np.flatnonzero(picked).tolist(), *judges]), None)
     if len(roles) == len(names):  # nobody votes, so one of these stands in
         del roles[references[0] if mask is None else mask]
-    votes = ~excluded & ~np.isin(np.arange(len(excluded)), list(roles))
+    votes = np.array([i in names and i not in roles for i in range(len(excluded))])
     apart = {i: MapStatus(role) for i, role in roles.items()}
     return _Cast(votes, apart, mask, next(iter(references), None))
 
 
 def _in_classes(decoded: DecodedCase, classes_of: dict[int, list[int]], rules: Rules) -> VoteTable:
-    raw = load_table(decoded.raw)
-    raw = raw.keep(np.isin(raw.raters, list(classes_of)))
+    raw = load_table(decoded.stem).among(classes_of)
     codes = [np.array(decoded.codes[index]) for index in classes_of]
     assign_classes(raw.votes, codes, [np.array(each) for each in classes_of.values()])
     raters = np.array([rules.raters.index(decoded.maps[index].rater) for index in classes_of])
@@ -286,11 +302,8 @@ def _empty(areas: NDArray[np.int64], position: int, classes: ClassSet) -> str | 
     return f"The whole map is {classes.spoken(label)}. It counts as this rater's opinion."
 
 
-def _specks(areas: NDArray[np.int64], position: int, judged: int, classes: ClassSet) -> list[str]:
-    alone = (areas[position] == areas.sum(axis=0)) & (len(areas) > 1)
-    tiny = (areas[position] > 0) & (areas[position] <= speck_limit(judged))
-    return [
-        f"The map has only {counted(areas[position, k], 'pixel')} of {classes.spoken(k)}, which no "
+def _speck(pixels: int, name: str) -> str:
+    return (
+        f"The map has only {counted(pixels, 'pixel')} of {name}, which no "
         "other rater used here. So little does not count towards the class balance."
-        for k in np.flatnonzero(alone & tiny).tolist()
-    ]
+    )

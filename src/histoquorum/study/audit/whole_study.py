@@ -27,6 +27,7 @@ from histoquorum.study.legend.ink_meanings import MapInks
 from histoquorum.study.legend.legend import Legend
 from histoquorum.study.listing.accounts import write_inputs
 from histoquorum.study.roles import Role
+from histoquorum.study.stored_votes import Stem
 from histoquorum.study.study import Study
 
 
@@ -100,7 +101,7 @@ def audit_study(
     others = [] if study.declared else [c for c in study.listing.cases if c.name not in study]
     listed = enumerate([*study.files, *others])
     jobs = [
-        DecodedCase(case, scratch / str(i), told=study.read_as.of(case), ignore=study.ignore)
+        DecodedCase(case, Stem.within(scratch, i), told=study.read_as.of(case), ignore=study.ignore)
         for i, case in listed
         if case.mask_files
     ]

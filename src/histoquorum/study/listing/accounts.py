@@ -5,13 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from histoquorum.io.tables.table import write_table
+from histoquorum.study.grades import Row
 from histoquorum.study.listing.files import CaseFiles, LeftOut
 
 INPUTS_FILE = "inputs.csv"
 _COLUMNS = ["file", "read_as", "image", "rater", "class", "part", "reason"]
 _NOT_READ = "not read"
-
-Row = dict[str, str | Path | None]
 
 
 def write_inputs(
@@ -28,13 +27,13 @@ def write_inputs(
     if source.is_file() and all(row["file"] != source for row in rows):
         rows.append({"file": source, "read_as": "table"})
     for row in rows:
-        row["file"] = path_from(base, Path(row["file"] or ""))
+        row["file"] = path_from(base, row["file"])
     write_table(folder / INPUTS_FILE, _COLUMNS, sorted(rows, key=lambda row: str(row["file"])))
 
 
 def _rows(case: CaseFiles, failed: Mapping[Path, str]) -> Iterator[Row]:
     def row(path: Path, kind: str, first: Path, **more: str) -> Row:
-        reason = failed.get(first)
+        reason = failed.get(first) if failed else None
         read_as = _NOT_READ if reason else kind
         shared = {"image": case.name, "part": case.part, "reason": reason}
         return {"file": path, "read_as": read_as, **shared, **more}
@@ -49,6 +48,8 @@ def _rows(case: CaseFiles, failed: Mapping[Path, str]) -> Iterator[Row]:
 
 def path_from(base: Path, path: Path) -> str:
     """A path as tables show it: from the folder that the user named, or else in full."""
+    if str(path).startswith(start := f"{base}{os.sep}"):  # far quicker than `relative_to`
+        return str(path).removeprefix(start).replace(os.sep, "/")
     inside = path.is_relative_to(base)
     return (
         path.relative_to(base) if inside else Path(os.path.normpath(path.absolute()))
