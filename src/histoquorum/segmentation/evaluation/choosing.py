@@ -8,6 +8,7 @@ from histoquorum.errors import InputError
 from histoquorum.segmentation.evaluation.predictions import PREDICTION, Predictions
 from histoquorum.segmentation.requests import EvaluateRequest
 from histoquorum.study.findings import Finding, Kind
+from histoquorum.study.listing.files import CaseFiles
 from histoquorum.study.listing.groups import group_key
 from histoquorum.study.split_table import OwnSplit, read_split, split_of
 from histoquorum.study.study import Study
@@ -26,19 +27,8 @@ class ScoredImages:
 
 def choose_images(predicted: Predictions, study: Study, request: EvaluateRequest) -> ScoredImages:
     paired, unpaired = predicted.pair(study)
-    cases, notes = [case for case in study.files if case.mask_files], []
     split = _split(study, request)
-    tests = [case for case in cases if split and split.parts.get(case.name) is Part.TEST]
-    if split and (request.split or any(case.name in paired for case in tests)):
-        cases = tests
-        notes.append(f"Only the test part is scored, by {split.source}; --split none scores all.")
-    elif predicted.seen is None:
-        notes.append("What these masks' maker trained on is not known; --split can leave it out.")
-
-    if named := study.roles.reference:
-        if lacking := sum(named not in case.mask_files for case in cases):
-            notes.append(f"Left out because {named} has no mask: {counted(lacking, 'image')}.")
-        cases = [case for case in cases if named in case.mask_files]
+    cases, notes = _eligible(predicted, paired, study, split, asked=bool(request.split))
     known = predicted.seen or {}
     seen = {c.name for c in cases if c.name in paired and paired[c.name].stem in known}
     if seen and request.include_seen:
@@ -56,18 +46,14 @@ def choose_images(predicted: Predictions, study: Study, request: EvaluateRequest
             else f"No mask in {predicted.path} pairs with an image to score in {study.path}."
         )
     scored = [case for case in due if case.name in masks]
-    # The model may have been trained without the groups that this study knows.
-    used = {name for name, path in paired.items() if known.get(path.stem) == Part.TRAIN}
-    used |= {name for name, part in (split.parts if split else {}).items() if part is Part.TRAIN}
-    groups = [case.group for case in study.listing.cases if case.group and case.name in used]
-    trained = set(map(group_key, [*predicted.training_groups, *groups]))
-    if related := sum(group_key(case.group) in trained for case in scored if case.group):
+    if related := _count_related(scored, predicted, paired, study, split):
         notes.append(
             f"{related} of the scored images share a group with training images, so a patient "
             "may be on both sides."
         )
     files = {path.resolve() for path in masks.values()}
     own = sorted({r for c in scored for r, p in c.mask_files.items() if p.resolve() in files})
+    named = study.roles.reference
     if any(r == named if named else study.roles.votes(r) for r in own):
         notes.append(
             f"These are the masks by {listed(own)}, which are part of the reference too, so the "
@@ -80,6 +66,46 @@ def choose_images(predicted: Predictions, study: Study, request: EvaluateRequest
     findings += [Finding("", PREDICTION, Kind.UNUSED_FILE, f"{p} {unused}") for p in unpaired]
     eligible = study.subset(case.name for case in cases)
     return ScoredImages(eligible, [case.name for case in due], masks, findings, notes, own)
+
+
+def _eligible(
+    predicted: Predictions,
+    paired: dict[str, Path],
+    study: Study,
+    split: OwnSplit | None,
+    *,
+    asked: bool,
+) -> tuple[list[CaseFiles], list[str]]:
+    """The images that the split and the reference allow, and notes on the others."""
+    cases, notes = [case for case in study.files if case.mask_files], []
+    tests = [case for case in cases if split and split.parts.get(case.name) is Part.TEST]
+    if split and (asked or any(case.name in paired for case in tests)):
+        cases = tests
+        notes.append(f"Only the test part is scored, by {split.source}; --split none scores all.")
+    elif predicted.seen is None:
+        notes.append("What these masks' maker trained on is not known; --split can leave it out.")
+    if named := study.roles.reference:
+        if lacking := sum(named not in case.mask_files for case in cases):
+            notes.append(f"Left out because {named} has no mask: {counted(lacking, 'image')}.")
+        cases = [case for case in cases if named in case.mask_files]
+    return cases, notes
+
+
+def _count_related(
+    scored: list[CaseFiles],
+    predicted: Predictions,
+    paired: dict[str, Path],
+    study: Study,
+    split: OwnSplit | None,
+) -> int:
+    """How many of the scored images share a group with training images."""
+    # The model may have been trained without the groups that this study knows.
+    known = predicted.seen or {}
+    used = {name for name, path in paired.items() if known.get(path.stem) == Part.TRAIN}
+    used |= {name for name, part in (split.parts if split else {}).items() if part is Part.TRAIN}
+    groups = [case.group for case in study.listing.cases if case.group and case.name in used]
+    trained = set(map(group_key, [*predicted.training_groups, *groups]))
+    return sum(group_key(case.group) in trained for case in scored if case.group)
 
 
 def _split(study: Study, request: EvaluateRequest) -> OwnSplit | None:

@@ -123,8 +123,8 @@ def decode_predictions(
     for position, found in enumerate(readable):
         if problem := legend.problems.get(position):
             # The advice for a rater's file would change how the study is read.
-            problem = f"{problem.partition('. List the value')[0].rstrip('.')}. {SAY_MEANINGS}"
-            findings.append(Finding(found.case.name, PREDICTION, Kind.UNREADABLE, problem))
+            message = f"{problem.cause} {SAY_MEANINGS}"
+            findings.append(Finding(found.case.name, PREDICTION, Kind.UNREADABLE, message))
             continue
         classes = [matching.places.get(index, ABSTAIN) for index in legend.indices[position]]
         # Glass that a model skipped is the study's background, if the study has one.

@@ -27,6 +27,7 @@ from histoquorum.segmentation.training.fitting import fit
 from histoquorum.segmentation.training.outputs import write_training
 from histoquorum.segmentation.training.setup import TrainingPlan, prepare
 from histoquorum.study.audit.whole_study import AuditedStudy, audit_study
+from histoquorum.study.options import ListingOptions, ReadingOptions
 from histoquorum.study.split_table import split_of
 from histoquorum.study.study import Study, study_of
 
@@ -123,11 +124,23 @@ def _fingerprint(wanted: TrainingPlan, study: Study) -> str:
     ]
     split = split_of(study, options.split)
     model = wanted.recipe, wanted.labels, options.preset, stamp(options.weights), split
-    fusing = options.prefer, options.balance_weight, options.seed, study.decisions, study.roles
-    told = study.options.background, *study.options.read_as
-    reading = study.declared, study.ignore, study.unclosed, *told
-    tolerance = study.options.resize_masks, study.options.skip_bad
-    return digest_of([model, fusing, reading, tolerance, cases, process_count()])
+    fusing = options.prefer, options.balance_weight, options.seed
+    return digest_of([model, fusing, _reading(study), cases, process_count()])
+
+
+def _reading(study: Study) -> dict[str, Any]:
+    """Every reading option. Some count by what was made of them, such as a file's content."""
+    given = {each.name: getattr(study.options, each.name) for each in fields(ReadingOptions)}
+    in_cases = dict.fromkeys(each.name for each in fields(ListingOptions))
+    settled = {
+        "classes": study.declared,
+        "ignore": study.ignore,
+        "decisions": study.decisions,
+        "roles": study.roles,
+        "unclosed": study.unclosed,
+        "repair": None,  # another way to give `unclosed`
+    }
+    return given | in_cases | settled
 
 
 def _finished(stage: Stage, fingerprint: str) -> Result | None:

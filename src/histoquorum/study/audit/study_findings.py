@@ -21,7 +21,7 @@ def value_findings(maps: list[MapInks], legend: Legend) -> list[Finding]:
     findings = []
     for position, (found, strays) in enumerate(zip(maps, legend.strays, strict=False)):
         if problem := legend.problems.get(position):
-            findings.append(Finding(found.image, found.rater, Kind.UNREADABLE, problem))
+            findings.append(Finding(found.image, found.rater, Kind.UNREADABLE, " ".join(problem)))
         elif strays:
             values = listed([*map(found.describe, strays)], 5)
             pixels = counted(sum(ink.pixels for ink in strays), "pixel")

@@ -4,6 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from histoquorum.consensus.table import ABSTAIN, MAX_CLASSES
 from histoquorum.errors import InputError
@@ -38,13 +39,20 @@ _PAPER = (235, 235, 235)
 _IGNORED = name_key(IGNORED_NAME)
 
 
+class Problem(NamedTuple):
+    """Why the declared classes do not describe a map."""
+
+    cause: str
+    remedy: str  # for a rater's file
+
+
 @dataclass(frozen=True)
 class Legend:
     classes: ClassSet
     indices: list[list[int]]  # per map and ink: a class index, or ABSTAIN
     strays: list[list[Ink]]  # per map: the inks that are no class
     sources: dict[int, list[str]]  # per class index, or ABSTAIN: how the files saved it
-    problems: dict[int, str]  # the maps that the declared classes do not describe
+    problems: dict[int, Problem]  # the maps that the declared classes do not describe
     values: list[list[int]]  # per map and ink: the mask value, or -1 if it has none
     saved: list[list[int]]  # the same, before any was moved
     objects: set[int]  # the maps that number their objects
@@ -114,13 +122,14 @@ def _value_of(meaning: Meaning, known: ClassSet) -> int:
     return -1 if value is None else value
 
 
-def _undeclared(found: MapInks, strays: list[Ink], known: ClassSet) -> str | None:
+def _undeclared(found: MapInks, strays: list[Ink], known: ClassSet) -> Problem | None:
     """Why the classes do not describe a file. A name, unlike a pixel's value, is never a slip."""
     if names := [repr(ink.name) for ink in strays if ink.name not in (None, UNDRAWN_NAME)]:
-        return (
+        return Problem(
             f"{found.path} has shapes named {', '.join(names[:5])}, but the classes are "
-            f"{', '.join(known.names)}. Add each to the annotation column of a --classes file, "
-            "on a row of its class or with the role ignore."
+            f"{', '.join(known.names)}.",
+            "Add each to the annotation column of a --classes file, on a row of its class or with "
+            "the role ignore.",
         )
     share = sum(ink.pixels for ink in strays) / found.size
     # However small they are, the only things drawn are no slip.
@@ -130,17 +139,18 @@ def _undeclared(found: MapInks, strays: list[Ink], known: ClassSet) -> str | Non
     if share <= _MAX_UNDECLARED_SHARE and not only:
         return None
     if found.mode is Mode.SHAPES:
-        return (
+        return Problem(
             f"{found.path} leaves {share:.0%} of the image undrawn, and the classes do not say "
-            f"what that is. Give one class the role background, or add a row named {UNDRAWN_NAME} "
-            "with the role ignore."
+            "what that is.",
+            f"Give one class the role background, or add a row named {UNDRAWN_NAME} with the role "
+            "ignore.",
         )
     largest = found.describe(max(strays, key=lambda ink: ink.pixels))
     extent = f"{share:.0%}" if share > 0.01 else "under 1%"
-    return (
+    return Problem(
         f"{found.path} has values outside the classes on {extent} of its pixels, mostly "
-        f"{largest}; expected {', '.join(map(str, sorted(known.index_of)))}. "
-        "List the value in a --classes file, or pass it to --ignore."
+        f"{largest}; expected {', '.join(map(str, sorted(known.index_of)))}.",
+        "List the value in a --classes file, or pass it to --ignore.",
     )
 
 
