@@ -19,6 +19,9 @@ R = TypeVar("R")
 # Each worker holds one image's data, so a large machine does not use every core unasked.
 _DEFAULT_WORKERS = 8
 _ITEMS_AHEAD = 16  # for each thread, so that one slow item leaves none idle
+# Sending a batch costs as much as a small image. joblib's own sizes start at 1, and stay there on
+# a busy machine. Each process gets many batches, so that all end at about the same time.
+_BATCHES, _MOST_IN_A_BATCH = 24, 64
 
 
 def worker_count(workers: int | None) -> int:
@@ -50,7 +53,11 @@ class Pool:
             results = cluster.map(function, items)
         elif self.processes or count == 1:
             pool = Parallel(
-                n_jobs=count, prefer="processes", return_as="generator", max_nbytes=None
+                n_jobs=count,
+                prefer="processes",
+                return_as="generator",
+                max_nbytes=None,
+                batch_size=max(1, min(len(items) // (_BATCHES * count), _MOST_IN_A_BATCH)),
             )
             results = pool(delayed(function)(item) for item in items)
         else:
