@@ -12,7 +12,7 @@ from numba.core.runtime.nrt import rtsys
 class _QuickCache(FunctionCache):
     """Numba's own cache first sets up the whole compiler, which costs each process half a second.
 
-    Code that is already compiled needs only the runtime.
+    Code that is already compiled needs only the runtime, unless it hashes text. No kernel does.
     """
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
