@@ -1,6 +1,8 @@
 """Using the viewer in a test, as a reviewer would."""
 
 import io
+import json
+from urllib.parse import urlencode
 
 from PIL import Image
 
@@ -54,3 +56,47 @@ def download(page, path):
         page.locator(".save:visible").last.click()
     saving.value.save_as(path)
     return path
+
+
+# What follows needs only the methods that tests/firefox.py has too.
+
+
+def texts(page, selector):
+    found = f"[...document.querySelectorAll({json.dumps(selector)})]"
+    return page.evaluate(f"{found}.map((node) => node.textContent)")
+
+
+def open_case(page, name):
+    page.evaluate(f"location.hash = {json.dumps(urlencode({'case': name}))}")
+    page.wait_for_function(
+        f"() => document.querySelector('#case-name').textContent == {json.dumps(name)}"
+    )
+    page.wait_for_selector("#panels[aria-busy=false]")
+
+
+def tick(page, *keys):
+    """Press keys that draw nothing anew."""
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def state(page):
+    return texts(page, "#viewer .decision-state")[0]
+
+
+def notice(page):
+    return page.inner_text("#viewer .notices")
+
+
+def canvas_box(page):
+    return page.evaluate(
+        "document.querySelector('#panels canvas').getBoundingClientRect().toJSON()"
+    )
+
+
+def pointed(page, right=0, down=0):
+    """What each panel names, so many screen pixels from the centre of the first."""
+    box = canvas_box(page)
+    page.mouse.move(box["x"] + box["width"] / 2 + right, box["y"] + box["height"] / 2 + down)
+    settle(page)
+    return texts(page, "#panels .readout")

@@ -1,6 +1,7 @@
 // The viewer: one case at a time, with linked zoom and pan.
 
 const MIN_PANEL = { width: 205, height: 190 };
+const MIN_PICTURE = 120; // its height
 const PANEL_TRIM = 52; // about the height of a caption and a legend
 // The masks and the disagreement come before a crowd of raters would push them out of sight.
 const KINDS = ["tissue", "prediction", "reference", "errors", "uncertainty", "disagreement", "consensus", "rater"];
@@ -195,12 +196,17 @@ class Viewer {
       return { columns: i + 1, scale, fits: tall >= MIN_PANEL.height || panels.length === i + 1 };
     });
     const best = grids.filter((grid) => grid.fits).sort((a, b) => b.scale - a.scale)[0];
-    const picture = clamp(((width / most) * data.shape[0]) / data.shape[1], MIN_PANEL.height - PANEL_TRIM, 0.6 * height);
-    container.style.gridTemplateColumns = `repeat(${best?.columns ?? most}, minmax(0, 1fr))`;
-    container.style.gridAutoRows = best ? "minmax(0, 1fr)" : `calc(${Math.round(picture)}px + var(--caption) + var(--key))`;
-    container.classList.toggle("scrolls", !best);
-    byId("wheel").textContent = best ? "the wheel" : "Ctrl and the wheel";
-    this.stage.level();
+    const picture = clamp(((width / most) * data.shape[0]) / data.shape[1], MIN_PICTURE, 0.6 * height);
+    const apply = (grid) => {
+      container.style.gridTemplateColumns = `repeat(${grid?.columns ?? most}, minmax(0, 1fr))`;
+      container.style.gridAutoRows = grid ? "minmax(0, 1fr)" : `calc(${Math.round(picture)}px + var(--caption) + var(--key))`;
+      this.stage.level();
+    };
+    apply(best);
+    if (best && this.stage.size[1] < MIN_PICTURE) apply(null); // long names have taken the room
+    const scrolls = container.scrollHeight > container.clientHeight;
+    container.classList.toggle("scrolls", scrolls);
+    byId("wheel").textContent = scrolls ? "Ctrl and the wheel" : "the wheel";
     this.stage.pan(0, 0);
   }
 
