@@ -33,12 +33,15 @@ def class_legend(classes: ClassSet) -> list[dict[str, Any]]:
     return [
         {
             "name": each.name,
+            "title": title,
             "value": each.value,
             "colour": hex_colour(colour),
             "own": hex_colour(each.colour),
             "background": each.background,
         }
-        for each, colour in zip(classes.classes, safe_colours(classes), strict=True)
+        for each, title, colour in zip(
+            classes.classes, classes.titles, safe_colours(classes), strict=True
+        )
     ]
 
 
