@@ -91,7 +91,7 @@ def examples(tmp_path_factory):
 
 
 @pytest.fixture
-def workspace(examples, tmp_path, monkeypatch):
+def workspace(examples, tmp_path, monkeypatch, without_graphs):
     from histoquorum.classification import validate as classify_validate
     from histoquorum.networks import building as networks
     from histoquorum.networks import kinds

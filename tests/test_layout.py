@@ -11,6 +11,7 @@ ROOT = Path(hq.__file__).parent
 # Imports may point only to a later entry; packages in one entry are independent.
 LAYERS = [
     {"cli"},
+    {"exporting"},
     {"fusion", "segmentation", "classification", "reviewing"},
     {"study"},
     {"runs"},

@@ -22,10 +22,11 @@ from torch.nn import functional
 import histoquorum as hq
 from histoquorum.metrics.classification import CALIBRATION_BINS
 from histoquorum.networks.hardware import Hardware
+from histoquorum.networks.prediction.layout import Tiling
+from histoquorum.networks.prediction.tiling import TiledPredictor
+from histoquorum.networks.prediction.torch_engine import TorchEngine
 from histoquorum.networks.storage import restore_network
-from histoquorum.networks.tiling import TiledPredictor
 from histoquorum.segmentation.model_folder import read_model
-from histoquorum.segmentation.requests import OVERLAP
 from histoquorum.segmentation.training import fitting_experts
 
 STUDY = Path(__file__).parents[3] / "shared" / "data" / "wsss4luad"
@@ -114,8 +115,18 @@ def linear_head(model, rows, labels, groups, _):
     search.set_params(scoring=mean_log_probability)
     card, weights = read_model(model)
     segmenter = restore_network(card.architecture, card.normalisation, weights)
-    segmenter.network.experts = search.fit(rows, labels, groups=groups).best_estimator_
-    tiled = TiledPredictor(segmenter, Hardware.find("cpu"), card.tile, OVERLAP)
+    head, n_classes = (
+        search.fit(rows, labels, groups=groups).best_estimator_,
+        len(card.classes.classes),
+    )
+
+    def ask(features):
+        found = head.predict_proba(features.flatten(0, 2)) @ np.eye(n_classes)[head.classes_]
+        return torch.tensor(found).float().unflatten(0, features.shape[:3])
+
+    segmenter.network.head.forward = ask
+    engine = TorchEngine(segmenter, Hardware.find("cpu"))
+    tiled = TiledPredictor(engine, n_classes, Tiling(card.tile, card.tile_fit))
 
     def segment(_, image):
         found = tiled.segment(image, image.shape[:2])

@@ -9,7 +9,7 @@ from histoquorum._version import __version__ as __version__
 from histoquorum.errors import needs_extra
 
 _load, __dir__, __all__ = attach_stub(__name__, __file__)  # __init__.pyi lists the public names
-_DEEP_EXTRA = {"safetensors", "timm", "torch", "torchvision"}
+_DEEP_EXTRA = {"onnx", "safetensors", "timm", "torch", "torchvision"}
 
 
 def __getattr__(name: str) -> Any:

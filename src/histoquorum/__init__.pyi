@@ -19,6 +19,7 @@ from .consensus.methods import Method as Method
 from .errors import BadFilesError as BadFilesError
 from .errors import InputError as InputError
 from .experts.classifier import GPExpertsClassifier as GPExpertsClassifier
+from .exporting.export import export as export
 from .features.classic import paper_features as paper_features
 from .fusion.audit import audit as audit
 from .fusion.fuse import fuse as fuse
@@ -32,6 +33,7 @@ from .runs.cluster import cluster as cluster
 from .runs.results import Result as Result
 from .segmentation.compare import compare as compare
 from .segmentation.evaluation.evaluate import evaluate as evaluate
+from .segmentation.graphs.upgrade import upgrade as upgrade
 from .segmentation.prediction.predict import predict as predict
 from .segmentation.segmenter import load_segmenter as load_segmenter
 from .segmentation.training.train import train as train

@@ -18,11 +18,11 @@ from histoquorum.networks.recipe import Architecture
 torch = pytest.importorskip("torch")
 
 from histoquorum.networks.building import build_network  # noqa: E402
-from histoquorum.networks.freezing import freeze  # noqa: E402
 from histoquorum.networks.hardware import Hardware  # noqa: E402
 from histoquorum.networks.kinds import default_network  # noqa: E402
 from histoquorum.networks.learning import expert_training  # noqa: E402
 from histoquorum.networks.learning.sampling import Crops  # noqa: E402
+from histoquorum.networks.prediction.freezing import freeze  # noqa: E402
 from histoquorum.networks.storage import restore_network  # noqa: E402
 from histoquorum.segmentation.model_folder import read_model  # noqa: E402
 from histoquorum.segmentation.training import (  # noqa: E402

@@ -15,10 +15,12 @@ from histoquorum.networks.hardware import Hardware  # noqa: E402
 from histoquorum.networks.learning.sampling import Crops  # noqa: E402
 from histoquorum.networks.learning.trainer import Trainer  # noqa: E402
 from histoquorum.networks.learning.validation import pixel_loss  # noqa: E402
+from histoquorum.networks.prediction.layout import Tiling  # noqa: E402
+from histoquorum.networks.prediction.tiling import TiledPredictor  # noqa: E402
+from histoquorum.networks.prediction.torch_engine import TorchEngine  # noqa: E402
 from histoquorum.networks.pspnet import BINS, Pyramid  # noqa: E402
 from histoquorum.networks.recipe import PAPER, Architecture  # noqa: E402
 from histoquorum.networks.storage import restore_network  # noqa: E402
-from histoquorum.networks.tiling import TiledPredictor  # noqa: E402
 from histoquorum.segmentation.model_folder import read_model  # noqa: E402
 
 SMALL_VIT = "vit_tiny_patch16_224"
@@ -88,7 +90,7 @@ def test_tiles_are_blended_as_a_plain_loop_over_the_unchanged_network_would(netw
             sums[:, y : y + tall, x : x + 64] += model(tile)[0].detach().numpy() * window
             weights[y : y + tall, x : x + 64] += window
     expected = torch.from_numpy(sums / weights).softmax(dim=0).numpy()[:, : shape[0]]
-    bands = list(TiledPredictor(model, EXACT, 64, 0.5).probabilities(image))
+    bands = list(TiledPredictor(TorchEngine(model, EXACT), 3, Tiling(64, 0.5)).probabilities(image))
     assert max(band.shape[1] for band in bands) <= 64
     assert np.allclose(np.concatenate(bands, axis=1), expected, atol=1e-4)
 
@@ -110,8 +112,8 @@ def test_a_pspnets_first_stages_stay_in_float32_under_16_bit_prediction():
         model.network.encoder[name].register_forward_hook(
             lambda _, __, output, name=name: types.update({name: output.dtype})
         )
-    predictor = TiledPredictor(model, Hardware(torch.device("cpu"), torch.bfloat16), 64, 0)
-    predictor.segment(scene(0, 64)[0], (64, 64))
+    engine = TorchEngine(model, Hardware(torch.device("cpu"), torch.bfloat16))
+    engine.logits(scene(0, 64)[0][None])
     assert types == {"layer1": torch.float32, "layer4": torch.bfloat16}
 
 

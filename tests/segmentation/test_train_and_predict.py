@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -53,6 +54,7 @@ def test_each_network_learns_a_small_task(study, tmp_path, options):
 
 
 @pytest.mark.parametrize("network", ["pspnet", "deeplabv3plus"])
+@pytest.mark.usefixtures("without_graphs")
 def test_batches_of_one_and_sparse_labels_do_no_harm(study, tmp_path, network):
     shutil.copytree(study, tmp_path / "study")
     for path in (tmp_path / "study/masks").rglob("*.png"):
@@ -64,6 +66,7 @@ def test_batches_of_one_and_sparse_labels_do_no_harm(study, tmp_path, network):
     assert np.isfinite(losses).all()
 
 
+@pytest.mark.usefixtures("without_graphs")
 def test_a_killed_run_resumes_and_ends_like_an_unbroken_one(study, tmp_path):
     options = TINY | {"model": "pspnet", "epochs": 6}
     script = f"""
@@ -89,6 +92,7 @@ hq.train({str(study)!r}, {str(tmp_path / "killed")!r}, progress=die, **{options!
     assert card(tmp_path / "killed")["sha256"] != card(tmp_path / "whole")["sha256"]
 
 
+@pytest.mark.usefixtures("without_graphs")
 def test_masks_read_in_another_way_are_trained_on_anew(study, tmp_path):
     options = TINY | {"epochs": 1}
     hq.train(study, tmp_path / "model", **options)
@@ -116,12 +120,14 @@ def test_two_processes_under_torchrun_train_one_model(study, tmp_path):
     assert metrics["accuracy"] > 0.85
 
 
+@pytest.mark.usefixtures("without_graphs")
 def test_a_time_budget_ends_the_schedule(study, tmp_path):
     result = hq.train(study, tmp_path / "model", minutes=0.01, **TINY)
     assert result.metrics["step"] >= 1
     assert card(tmp_path / "model")["training"]["recipe"]["minutes"] == 0.01
 
 
+@pytest.mark.usefixtures("without_graphs")
 def test_nothing_in_held_out_images_changes_the_model(study, tmp_path, monkeypatch):
     parts = {
         f"p{i // 2}_{i % 2}": "train" if i < 6 else "test" if i < 9 else "val" for i in range(10)
@@ -200,7 +206,8 @@ def test_a_rerun_skips_finished_images_and_redoes_changed_ones(study, model, tmp
         hq.predict(model, images, out, progress=stop)
     assert not (out / "run.json").exists()
     (images / "p0_0.png").unlink()
-    assert "9 images, of which 3 had been" in repr(hq.predict(model, images, out))
+    # Those that were under way at the same time were finished too.
+    assert re.search("9 images, of which [3-9] had been", repr(hq.predict(model, images, out)))
     save(images / "p1_0.png", scene(77)[0])
     (out / "masks/p2_0.png").unlink()
     assert "9 images, of which 7 had been" in repr(hq.predict(model, images, out))
@@ -235,7 +242,7 @@ def test_unreadable_images_are_named_together(study, model, tmp_path):
         ("model.json", lambda data: data[:99], "damaged"),
         (
             "model.json",
-            lambda d: d.replace(b'"format_version": 1', b'"format_version": 4'),
+            lambda d: d.replace(b'"format_version": 1', b'"format_version": 5'),
             "Upgrade",
         ),
         ("model.json", lambda data: data.replace(b"test_resnet", b"resnet10t"), "do not fit"),
@@ -255,6 +262,7 @@ def test_a_stored_model_of_format_version_1_still_works(tmp_path):
     assert np.mean(fused_masks(tmp_path / "out")["a"] == np.uint8([0, 3, 4])[labels]) > 0.9
 
 
+@pytest.mark.usefixtures("without_graphs")
 def test_compare_scores_every_row_on_one_split_and_resumes(study, tmp_path, monkeypatch):
     options = TINY | {"classes": "gleason", "epochs": 1, "truth": study / "masks/ben"}
     options["experts"], audits = True, []
@@ -299,6 +307,7 @@ def test_a_stored_transformer_of_format_version_2_still_works(tmp_path):
     assert np.mean(load(tmp_path / "out/masks/a.png") == np.uint8([0, 3, 4])[labels]) > 0.9
 
 
+@pytest.mark.usefixtures("without_graphs")
 def test_compare_runs_with_a_pick_a_preferred_rater_and_a_cut_test_image(tmp_path, monkeypatch):
     study = write_task(tmp_path / "study", images=5)
     first, *_, cut, last = hq.read_study(study).cases

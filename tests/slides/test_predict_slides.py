@@ -19,7 +19,8 @@ pytest.importorskip("torch")
 from histoquorum.geometry.tissue import Tissue, overview_shape
 from histoquorum.io.images.pictures import image_frame
 from histoquorum.io.images.slides import open_slide
-from histoquorum.networks import tiling
+from histoquorum.networks.prediction import tiling
+from histoquorum.networks.prediction.torch_engine import TorchEngine
 
 # It knows the simulated task's discs at full size, has tiles of 64, and has no scale.
 MODEL = Path(__file__).parents[1] / "segmentation" / "segmenter-v1"
@@ -53,10 +54,8 @@ def test_a_slides_tissue_is_segmented_as_a_picture_and_its_glass_is_not(
 ):
     model = variant(tmp_path / "model", microns=2, background=False)
     picture = save(tmp_path / "picture.png", PICTURE)
-    tiles, logits = [], tiling.TiledPredictor._logits
-    monkeypatch.setattr(
-        tiling.TiledPredictor, "_logits", lambda *a: tiles.append(len(a[1])) or logits(*a)
-    )
+    tiles, logits = [], TorchEngine.logits
+    monkeypatch.setattr(TorchEngine, "logits", lambda *a: tiles.append(len(a[1])) or logits(*a))
     hq.predict(model, picture, tmp_path / "whole", image_mpp=2, float32=True)
     everywhere = sum(tiles)
     hq.predict(model, slide, tmp_path / "out", float32=True)

@@ -6,13 +6,12 @@ import sqlite3
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
 
+from histoquorum.caches import CACHE_VARIABLE, cache_folder
 from histoquorum.errors import InputError
 
 # Raise this when the layout, the reading of pictures, a feature or the restaining changes.
@@ -57,8 +56,7 @@ def _checksum(key: str, arrays: bytes) -> int:
 @contextmanager
 def open_cache(*, enabled: bool = True) -> Iterator[FeatureCache | None]:
     """The cache in $HISTOQUORUM_CACHE, or else in the user's cache folder if they have one."""
-    chosen = os.environ.get("HISTOQUORUM_CACHE")
-    folder = Path(chosen or user_cache_path("histoquorum"))
+    chosen, folder = os.environ.get(CACHE_VARIABLE), cache_folder()
     if enabled:
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)

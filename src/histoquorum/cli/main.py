@@ -14,6 +14,7 @@ from histoquorum._version import __version__
 from histoquorum.classification.requests import ClassifyRequest, FitRequest, ValidateRequest
 from histoquorum.cli.commands import add_command
 from histoquorum.errors import InputError
+from histoquorum.exporting.requests import ExportRequest
 from histoquorum.fusion.requests import AuditRequest, DemoRequest, FuseRequest, SimulateRequest
 from histoquorum.reviewing.requests import ReviewRequest
 from histoquorum.segmentation.requests import (
@@ -21,6 +22,7 @@ from histoquorum.segmentation.requests import (
     EvaluateRequest,
     PredictRequest,
     TrainRequest,
+    UpgradeRequest,
 )
 
 if TYPE_CHECKING:
@@ -50,6 +52,8 @@ add_command(app, "train", TrainRequest, lambda: hq.train)
 add_command(app, "compare", CompareRequest, lambda: hq.compare)
 add_command(app, "predict", PredictRequest, lambda: hq.predict)
 add_command(app, "evaluate", EvaluateRequest, lambda: hq.evaluate)
+add_command(app, "export", ExportRequest, lambda: hq.export)
+add_command(app, "upgrade", UpgradeRequest, lambda: hq.upgrade)
 add_command(app, "review", ReviewRequest, lambda: hq.review, _serve)
 
 classify = typer.Typer(

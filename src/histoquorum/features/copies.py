@@ -11,8 +11,6 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 Likeness = NDArray[np.uint8]  # the colour, then a bit for each positive and each negative frequency
 
@@ -37,6 +35,10 @@ def number_copies(likenesses: Sequence[Likeness]) -> NDArray[np.intp]:
     """For each picture, a number that only its copies share."""
     if not likenesses:
         return np.empty(0, np.intp)
+    # Here, since they take a fifth of `predict`'s time on one picture.
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     distinct, places = np.unique(np.array(likenesses), axis=0, return_inverse=True)
     colours = distinct[:, :3].astype(np.int16)
     signs = distinct[:, 3:].reshape(len(distinct), 2, -1)

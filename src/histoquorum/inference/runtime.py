@@ -1,11 +1,15 @@
 """Running an ONNX graph on the CPU, with OpenVINO and without torch."""
 
+import platform
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 from numpy.typing import NDArray
 
 from histoquorum.errors import InputError, needs_extra
@@ -31,11 +35,42 @@ def openvino() -> Any:
 
 @cache
 def core() -> Any:
-    return openvino().Core()
+    made = openvino().Core()
+    made.set_property({"ENABLE_MMAP": False})  # a model's files may change or go while it runs
+    return made
 
 
 def has_native_bfloat16() -> bool:
     return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def has_fast_int8() -> bool:
+    """On ARM, OpenVINO imitates most integer layers in floating point, which gains nothing."""
+    return platform.machine().lower() in ("x86_64", "amd64")
+
+
+def cpu_settings(*, bfloat16: bool, streams: int = 1) -> dict[str, Any]:
+    """`streams` is how many batches run at once, each on its share of the cores."""
+    return {
+        # Always stated, since on ARM the default is float16, which transformers overflow.
+        "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 and has_native_bfloat16() else "f32",
+        "NUM_STREAMS": str(streams),
+        "INFERENCE_NUM_THREADS": cpu_count(),  # which knows a container's limit
+        "ENABLE_CPU_PINNING": False,  # or two runs on one machine would take the same cores
+    }
+
+
+class UnusableGraphError(InputError):
+    pass
+
+
+@contextmanager
+def reading_graph() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        reason = " ".join(str(error).split())[-200:]
+        raise UnusableGraphError(f"The model's network cannot be run ({reason}).") from None
 
 
 class CpuNetwork:
@@ -47,14 +82,12 @@ class CpuNetwork:
     @classmethod
     def of(cls, graph: bytes, *, float32: bool = True) -> "CpuNetwork":
         """Without `float32`, it computes in bfloat16 on a CPU that has it."""
-        reduced = not float32 and has_native_bfloat16()
-        # Always stated, since on ARM the default is float16, which transformers overflow.
-        settings = {"INFERENCE_PRECISION_HINT": "bf16" if reduced else "f32"}
-        try:
-            return cls(core().compile_model(core().read_model(graph), "CPU", settings))
-        except RuntimeError as error:
-            reason = " ".join(str(error).split())[-200:]
-            raise InputError(f"The model's network cannot be run ({reason}).") from None
+        with reading_graph():
+            return cls.compile(core().read_model(graph), cpu_settings(bfloat16=not float32))
+
+    @classmethod
+    def compile(cls, model: Any, settings: dict[str, Any]) -> "CpuNetwork":
+        return cls(core().compile_model(model, "CPU", settings))
 
     def __call__(self, batch: NDArray[Any]) -> NDArray[np.float32]:
         if not hasattr(self._own, "request"):

@@ -1,10 +1,13 @@
 """From a torch module to an ONNX graph."""
 
 import io
+import json
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+import onnx
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -26,15 +29,49 @@ def to_onnx(module: nn.Module, example: Tensor, free: Mapping[int, str] | None =
     free
         A name for each axis of the input that may vary; by default only the first, the batch.
     """
+    return _trace(module, example, free, with_weights=True)
+
+
+def to_onnx_beside(
+    weights: Path, prefix: str, module: nn.Module, example: Tensor, free: Mapping[int, str]
+) -> bytes:
+    """As `to_onnx`, but the graph has no weights: it points into a safetensors file beside it.
+
+    The file holds the module's state, under names that lack `prefix`.
+    """
+    model = onnx.load_from_string(_trace(module, example, free, with_weights=False))
+    with weights.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        data = file.tell()
+    for each in model.graph.input[1:]:
+        stored = header[each.name.removeprefix(prefix)]
+        start, stop = stored["data_offsets"]
+        tensor = model.graph.initializer.add(
+            name=each.name,
+            dims=stored["shape"],
+            data_type=each.type.tensor_type.elem_type,
+            data_location=onnx.TensorProto.EXTERNAL,
+        )
+        place = {"location": weights.name, "offset": data + start, "length": stop - start}
+        for key, value in place.items():
+            tensor.external_data.add(key=key, value=str(value))
+    del model.graph.input[1:]
+    return bytes(model.SerializeToString())
+
+
+def _trace(
+    module: nn.Module, example: Tensor, free: Mapping[int, str] | None, *, with_weights: bool
+) -> bytes:
     file = io.BytesIO()
     # Tracing takes a tenth of the time of torch.export. It warns that it is the older way, and
     # of every assertion about a shape.
-    with warnings.catch_warnings(action="ignore"), torch.no_grad(), _PortableResampling():
+    with warnings.catch_warnings(action="ignore"), torch.no_grad(), _Portable():
         torch.onnx.export(
             module.eval(),
             (example,),
             file,  # type: ignore[arg-type]
             dynamo=False,
+            export_params=with_weights,
             opset_version=OPSET,
             do_constant_folding=False,
             input_names=[INPUT],
@@ -44,8 +81,8 @@ def to_onnx(module: nn.Module, example: Tensor, free: Mapping[int, str] | None =
     return file.getvalue()
 
 
-class _PortableResampling(TorchFunctionMode):
-    """Writes as two matrix products the resamplings that ONNX lacks for sizes that vary."""
+class _Portable(TorchFunctionMode):
+    """Rewrites what ONNX lacks, or would take many nodes for, when sizes vary."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
@@ -57,7 +94,16 @@ class _PortableResampling(TorchFunctionMode):
         if func is functional.adaptive_avg_pool2d and args[1] not in (1, (1, 1)):
             size = (args[1],) * 2 if isinstance(args[1], int) else args[1]
             return _resampled(args[0], size, _bins)
+        if func is functional.scaled_dot_product_attention and _is_plain(args, kwargs):
+            queries, keys, values = args
+            scores = queries @ keys.transpose(-2, -1) * int(queries.shape[-1]) ** -0.5
+            return scores.softmax(dim=-1) @ values
         return func(*args, **kwargs)
+
+
+def _is_plain(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Whether attention has no mask, dropout or other option."""
+    return len(args) == 3 and not any(torch.is_tensor(each) or each for each in kwargs.values())
 
 
 def _resampled(maps: Tensor, size: Any, weights: Callable[..., Tensor]) -> Tensor:

@@ -26,6 +26,7 @@ class SegmenterKind:
     assemble: Callable[[Architecture, Weights], nn.Module]
     recipe: TrainingRecipe = field(default_factory=TrainingRecipe)  # its defaults
     tile: int = 0  # large tiles waste less on overlap, but a model that pools needs its crop's size
+    margin: int = 0  # the pixels that tiles share, if it takes them in any size; see `TileFit`
     auxiliary: bool = False  # whether it can have an auxiliary branch
     frozen: bool = False  # it is an encoder on which experts are fitted, with no gradient descent
     why: str = ""  # said when it is chosen by default
@@ -48,7 +49,8 @@ _VIT = SegmenterKind(
         gradient_limit=1,
         warps=False,
     ),
-    tile=320,
+    tile=288,
+    margin=14,
     why="The model is a fine-tuned transformer, the most accurate in our benchmarks. "
     "--model unet predicts faster, and --model experts has calibrated uncertainty.",
 )
@@ -57,6 +59,8 @@ _EXPERTS = SegmenterKind(
     # A frozen encoder takes the blur of resampling for a change of texture. Repeating rare classes
     # would make them seem likelier than they are.
     TrainingRecipe(backbone=DINOV2, crop=256, warps=False, levelling=0),
+    tile=288,
+    margin=16,
     frozen=True,
     why="With no GPU and so little time, the model is the experts. "
     "Given longer, --model vit is more accurate.",
@@ -64,7 +68,10 @@ _EXPERTS = SegmenterKind(
 KINDS = {
     "pspnet": SegmenterKind(pspnet, auxiliary=True),
     "unet": SegmenterKind(
-        unet, tile=512, why="The model is a U-Net, which suits the backbone or weights given."
+        unet,
+        tile=512,
+        margin=32,
+        why="The model is a U-Net, which suits the backbone or weights given.",
     ),
     "deeplabv3plus": SegmenterKind(deeplab),
     "vit": _VIT,

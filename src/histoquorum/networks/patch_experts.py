@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from histoquorum.experts.classifier import GPExpertsClassifier
 from histoquorum.experts.state import from_state, to_state
+from histoquorum.networks.experts_head import ExpertsHead
 from histoquorum.networks.patches import PatchEncoder
 
 _SPACING = 8  # of the pixels that the experts are asked about; the rest are interpolated
@@ -37,6 +38,7 @@ class PatchExperts(nn.Module):
         self.register_buffer("centre", centre)
         self.register_buffer("axes", axes)
         experts.ensemble_ = experts.ensemble_.for_prediction()
+        self.head: nn.Module = ExpertsHead(experts, n_classes)
 
     def forward(self, pixels: Tensor) -> Tensor:
         blocks, size = self.encoder(pixels), pixels.shape[2:]
@@ -44,11 +46,8 @@ class PatchExperts(nn.Module):
             patches = (torch.cat(blocks, dim=1).permute(0, 2, 3, 1) - self.centre) @ self.axes
             grid = [side // _SPACING for side in size]
             spots = functional.interpolate(patches.permute(0, 3, 1, 2), grid, mode="bilinear")
-            rows = spots.permute(0, 2, 3, 1).flatten(0, 2).cpu().numpy()
-            found = np.zeros((len(rows), self.n_classes), np.float32)
-            found[:, self.experts.classes_] = self.experts.predict_proba(rows)
-            logits = torch.from_numpy(found).to(pixels.device).clamp(min=_IMPOSSIBLE).log()
-            logits = logits.view(len(pixels), *grid, -1).permute(0, 3, 1, 2)
+            found = self.head(spots.permute(0, 2, 3, 1))
+            logits = found.clamp(min=_IMPOSSIBLE).log().permute(0, 3, 1, 2)
             return functional.interpolate(logits, size, mode="bilinear")
 
     def tensors(self) -> dict[str, Tensor]:

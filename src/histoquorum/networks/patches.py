@@ -41,7 +41,7 @@ class PatchEncoder(nn.Module):
     def forward(self, pixels: Tensor) -> list[Tensor]:
         """Blocks of (batch, features, rows, columns), all on one grid of patches."""
         side = self.patch or _CONVOLUTIONAL_PATCH
-        grid = [max(1, round(length / side)) for length in pixels.shape[2:]]
+        grid = [(length + side // 2) // side for length in pixels.shape[2:]]
         if self.patch:
             pixels = functional.interpolate(
                 pixels, [side * cells for cells in grid], mode="bicubic"

@@ -24,8 +24,8 @@ class Result:
 
     @property
     def report(self) -> Path | None:
-        """None if the command wrote a single file."""
-        return self.out / "report.html" if self.out.is_dir() else None
+        """None if the command wrote no page."""
+        return page if (page := self.out / "report.html").is_file() else None
 
 
 def write_result(stage: Stage, result: Result, template: str, **content: Any) -> None:

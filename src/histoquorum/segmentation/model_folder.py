@@ -1,6 +1,5 @@
-"""A trained segmenter on disk: model.json and model.safetensors."""
+"""A trained segmenter on disk: its card, its weights, and its ONNX graph."""
 
-import hashlib
 import json
 import math
 import re
@@ -12,14 +11,16 @@ from histoquorum._version import __version__
 from histoquorum.errors import InputError
 from histoquorum.io.classes import MAX_VALUE, Alias, ClassSet, MaskClass
 from histoquorum.io.images.brightness import AS_IN_0_2, Brightness
+from histoquorum.networks.prediction.engine import StoredGraph
+from histoquorum.networks.prediction.layout import TileFit
 from histoquorum.networks.recipe import Architecture, Scaling
-from histoquorum.runs.output import file_digest, write_json
+from histoquorum.runs.output import digest_of, file_digest, write_json
 
 FORMAT = "histoquorum-segmenter"
 # 2 added the experts, `scaling.microns`, `classes.aliases` and `calibrated`; 3, `brightness`
-# and `images[].likeness`.
-FORMAT_VERSION = 3
-_CARD, _WEIGHTS = "model.json", "model.safetensors"
+# and `images[].likeness`; 4, `tile_fit` and `graph`.
+FORMAT_VERSION = 4
+_CARD, WEIGHTS, GRAPH, RANGES = "model.json", "model.safetensors", "model.onnx", "int8.safetensors"
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,15 @@ class SeenImage:
 
 
 @dataclass(frozen=True)
+class GraphCard:
+    """How a CPU runs the model without torch."""
+
+    sha256: str
+    int8_sha256: str | None  # of the ranges of its layers, if int8 is safe
+    bfloat16: bool  # whether that is safe
+
+
+@dataclass(frozen=True)
 class ModelCard:
     architecture: Architecture
     classes: ClassSet
@@ -46,24 +56,42 @@ class ModelCard:
     images: list[SeenImage]
     training: dict[str, Any]  # the recipe and the labels, for the record
     calibrated: bool = False  # whether probabilities were tuned on images that it had not seen
+    tile_fit: TileFit | None = None
+    graph: GraphCard | None = None
 
 
-def write_model(folder: Path, card: ModelCard, weights: bytes) -> None:
+def write_card(folder: Path, card: ModelCard) -> None:
+    """Beside the weights."""
     content = asdict(card)
     content["classes"]["by_colour"] = [[*c, value] for c, value in card.classes.by_colour.items()]
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "package_version": __version__}
-    (folder / _WEIGHTS).write_bytes(weights)
-    write_json(folder / _CARD, header | content | {"sha256": hashlib.sha256(weights).hexdigest()})
+    write_json(folder / _CARD, header | content | {"sha256": file_digest(folder / WEIGHTS)})
+
+
+def check_model(folder: Path) -> tuple[ModelCard, str]:
+    """The card and the digest of the weights, once every file is known to be whole."""
+    card, digest = _read_card(folder)
+    digests = {WEIGHTS: digest}
+    if card.graph:
+        digests[GRAPH] = card.graph.sha256
+        digests |= {RANGES: card.graph.int8_sha256} if card.graph.int8_sha256 else {}
+    for name, digest in digests.items():
+        if not (folder / name).is_file() or file_digest(folder / name) != digest:
+            raise InputError(
+                f"{folder / name} is missing, damaged or another model's. Copy it again."
+            )
+    return card, digests[WEIGHTS]
+
+
+def stored_graph(folder: Path, graph: GraphCard, weights: str | None = None) -> StoredGraph:
+    """`weights` is their digest, if it is at hand."""
+    digests = [weights or file_digest(folder / WEIGHTS), graph.sha256, graph.int8_sha256]
+    ranges = folder / RANGES if graph.int8_sha256 else None
+    return StoredGraph(folder / GRAPH, ranges, graph.bfloat16, digest_of(digests))
 
 
 def read_model(folder: Path) -> tuple[ModelCard, bytes]:
-    card, digest = _read_card(folder)
-    weights = (folder / _WEIGHTS).read_bytes() if (folder / _WEIGHTS).is_file() else b""
-    if hashlib.sha256(weights).hexdigest() != digest:
-        raise InputError(
-            f"{folder / _WEIGHTS} is missing, damaged or another model's. Copy it again."
-        )
-    return card, weights
+    return check_model(folder)[0], (folder / WEIGHTS).read_bytes()
 
 
 def read_card(folder: Path) -> ModelCard:
@@ -109,6 +137,7 @@ def _parse(content: dict[str, Any], version: int) -> ModelCard:
         Alias(**each | {"saved": tuple(each["saved"])} if isinstance(each["saved"], list) else each)
         for each in classes.get("aliases", [])
     )
+    fit, graph = (content[key] if version > 3 else None for key in ("tile_fit", "graph"))
     card = ModelCard(
         Architecture(**shape),
         ClassSet(listed, tuple(classes["ignore"]), by_colour, aliases),
@@ -119,6 +148,8 @@ def _parse(content: dict[str, Any], version: int) -> ModelCard:
         [SeenImage(**each) for each in content["images"]],
         content["training"],
         bool(content.get("calibrated")),
+        None if fit is None else TileFit(**fit),
+        None if graph is None else GraphCard(**graph),
     )
     _check(card)
     return card
@@ -134,11 +165,14 @@ def _check(card: ModelCard) -> None:
     texts = [card.architecture.network, card.architecture.backbone, *classes.names]
     texts += [text for s in card.images for text in (s.name, s.part, s.group or "", s.sha256)]
     numbers = [n for s in card.images for n in (s.height, s.width)] + [scaling.side or 1]
+    fit = vars(card.tile_fit).values() if card.tile_fit else ()
     sound = (
         all(type(value) is int and 0 <= value <= MAX_VALUE for value in values)
         and all(len(bytes(colour)) == 3 for colour in colours)
         and all(each.pattern in (None, 3, 4, 5) for each in classes.classes)
         and all(isinstance(each.background, bool) for each in classes.classes)
+        and all(type(pixels) is int and 0 < pixels <= 256 for pixels in fit)
+        and (not card.graph or isinstance(card.graph.bfloat16, bool))
         and all(0 < size <= 10_000 for size in sizes)
         and all(isinstance(text, str) for text in texts)
         and all(re.fullmatch(r"([A-Za-z0-9+/]{4})*", seen.likeness) for seen in card.images)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from histoquorum.arguments import About
 from histoquorum.choices import Augmentation, Preset
-from histoquorum.runs.options import ClusterOptions, Out, White, WorkerOptions
+from histoquorum.runs.options import ClusterOptions, Out, RunOptions, White, WorkerOptions
 from histoquorum.study.options import (
     AnyStudy,
     FusionOptions,
@@ -22,15 +22,15 @@ from histoquorum.study.options import (
     TissueSize,
 )
 
-OVERLAP = 0.25  # of neighbouring tiles
+ModelMpp = Annotated[
+    float | None, About("MICRONS", "The microns per pixel at which the model works.")
+]
 Split = Annotated[str | Path | None, About("FILE", "A table with the columns image and part.")]
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
-    mpp: Annotated[
-        float | None, About("MICRONS", "The microns per pixel at which the model works.")
-    ] = None
+    mpp: ModelMpp = None
     device: Annotated[
         str | None, About("NAME", "cpu, cuda or mps; by default a CUDA GPU if any.")
     ] = None
@@ -102,10 +102,12 @@ class CompareRequest(TrainingOptions):
 class SegmenterRequest(ModelOptions):
     model: Annotated[str | Path, About("MODEL", "A folder written by `train`.")]
     _: KW_ONLY
-    tile: Annotated[int | None, About("PIXELS", "The side of a tile; by default the model's.")] = (
-        None
-    )
-    overlap: Annotated[float, About("SHARE", "How much tiles overlap.")] = OVERLAP
+    tile: Annotated[
+        int | None, About("PIXELS", "The largest side of a tile; by default the model's.")
+    ] = None
+    overlap: Annotated[
+        float | None, About("SHARE", "How much tiles overlap; by default as little as it can.")
+    ] = None
     float32: Annotated[bool, About("", "Compute in full precision: slower, and more exact.")] = (
         False
     )
@@ -123,6 +125,20 @@ class PredictRequest(SegmenterRequest, GradingOptions, SkipOptions, ClusterOptio
     _: KW_ONLY
     image_mpp: ImageMpp = None
     geojson: Geojson = False
+
+
+@dataclass(frozen=True)
+class UpgradeRequest(RunOptions):
+    """Copy a segmenter of an earlier version, so that it predicts faster and without torch."""
+
+    model: Annotated[str | Path, About("MODEL", "A folder written by `train`.")]
+    images: Annotated[
+        str | Path, About("IMAGES", "Typical pictures or slides, which show every class.")
+    ]
+    out: Out
+    _: KW_ONLY
+    mpp: ModelMpp = None
+    image_mpp: ImageMpp = None
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,8 @@ def parts_seen(
     unsure = [
         name for name in unsure if (abs(slants - _slant(*receipts[name]["shape"])) < 0.03).any()
     ]
+    if not unsure:
+        return parts
     found = Pool().map(likeness_of, [files[name] for name in unsure], "Looking for copies")
     keys = copy_keys([*(each.likeness for each in seen), *found])
     by_pixels = {key: each.part for key, each in zip(keys, seen, strict=False) if key}

@@ -1,6 +1,8 @@
 """A trained segmenter, opened for use."""
 
 import math
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,14 +18,16 @@ from histoquorum.geometry.enlarging import enlarge_bands
 from histoquorum.io.classes import ClassSet, describe_classes, mask_values
 from histoquorum.io.images.brightness import Brightness
 from histoquorum.io.images.pictures import array_to_rgb, resize_picture
-from histoquorum.networks.hardware import Hardware
+from histoquorum.networks.prediction.layout import USUAL_OVERLAP, Tiling
+from histoquorum.networks.prediction.tiling import TiledPredictor
 from histoquorum.networks.recipe import Scaling
-from histoquorum.networks.storage import restore_network
-from histoquorum.networks.tiling import TiledPredictor, check_tiling
 from histoquorum.runs.output import digest_of
-from histoquorum.segmentation.model_folder import ModelCard, model_digest, read_card, read_model
+from histoquorum.segmentation.engines import open_engine
+from histoquorum.segmentation.model_folder import ModelCard, model_digest, read_card
 from histoquorum.segmentation.requests import SegmenterRequest
 from histoquorum.segmentation.scales import ImageHeader, working_scale, working_shape
+
+_OPENING = threading.Lock()
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,35 +58,40 @@ class Segmenter:
     classes: ClassSet
     scaling: Scaling
     brightness: Brightness
-    tile: int
-    overlap: float
+    tiling: Tiling
     device: str | None
     float32: bool
 
     @classmethod
     def of(cls, request: SegmenterRequest, card: ModelCard, image_mpp: float | None) -> Self:
-        folder, tile = Path(request.model), request.tile or card.tile
-        check_tiling(tile, request.overlap)
+        folder, usual = Path(request.model), card.tile_fit or USUAL_OVERLAP
+        overlap = usual if request.overlap is None else request.overlap
+        tiling = Tiling(request.tile or card.tile, overlap)
         scaling = working_scale(folder, card.scaling, request.mpp, image_mpp)
         brightness = card.brightness.with_white(request.white)
-        running = tile, request.overlap, request.device, request.float32
+        running = tiling, request.device, request.float32
         return cls(folder, model_digest(folder), card.classes, scaling, brightness, *running)
 
     @property
     def setup(self) -> str:
         """A digest of all that its results depend on."""
-        tiling = self.tile, self.overlap, self.float32
+        tiling = self.tiling.tile, self.tiling.overlap, self.float32
         return digest_of([self.digest, self.scaling, vars(self.brightness), tiling])
 
-    @cached_property
+    @property
     def network(self) -> TiledPredictor:
         """Built once a process, on first use, which a rerun with nothing to do never comes to."""
-        card, weights = read_model(self.folder)
+        with _OPENING:
+            return self._network
+
+    @cached_property
+    def _network(self) -> TiledPredictor:
+        with ThreadPoolExecutor(1) as meanwhile:  # Numba takes as long to start as the network
+            meanwhile.submit(enlarge_bands, [np.ones((1, 2, 2), np.float32)], (2, 2), (2, 2))
+            engine = open_engine(self.folder, self.device, float32=self.float32)
         if model_digest(self.folder) != self.digest:
             raise InputError(f"{self.folder} changed during this run. Run `predict` again.")
-        model = restore_network(card.architecture, card.normalisation, weights)
-        hardware = Hardware.find(self.device, float32=self.float32)
-        return TiledPredictor(model, hardware, self.tile, self.overlap)
+        return TiledPredictor(engine, len(self.classes.classes), self.tiling)
 
     @checked
     def predict(self, picture: Any, *, mpp: float | None = None) -> Prediction:

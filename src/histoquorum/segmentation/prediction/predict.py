@@ -1,5 +1,6 @@
 """`predict`: segment pictures and slides with a trained model."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,7 +9,6 @@ from histoquorum.choices import Part
 from histoquorum.errors import BadFilesError, Failure, InputError
 from histoquorum.io.classes import declare_glass
 from histoquorum.io.tables.table import write_table
-from histoquorum.networks.hardware import Hardware
 from histoquorum.networks.recipe import Scaling
 from histoquorum.runs.cluster import current_cluster, on_cluster
 from histoquorum.runs.earlier import carry_over, note_source
@@ -16,6 +16,7 @@ from histoquorum.runs.edits import CLASSES
 from histoquorum.runs.output import Stage, output_folder, refuse_overlap
 from histoquorum.runs.parallel import Pool
 from histoquorum.runs.results import Result
+from histoquorum.segmentation.engines import check_device
 from histoquorum.segmentation.model_folder import read_card
 from histoquorum.segmentation.prediction.outputs import case_rows, summarise, write_report
 from histoquorum.segmentation.prediction.task import (
@@ -32,6 +33,9 @@ from histoquorum.study.grades import Grader
 from histoquorum.study.legend.classes_table import write_classes
 from histoquorum.study.listing.pictures import Pictures, list_pictures
 from histoquorum.study.study import Study
+
+_PICTURES_AT_ONCE = 3
+_SMALL_PIXELS, _HUGE_PIXELS = 2**22, 2**25  # at the network's scale, and at the picture's own
 
 
 @takes(PredictRequest)
@@ -52,11 +56,11 @@ def predict(request: PredictRequest) -> Result:
     scaling, inputs = segmenter.scaling, [model, *images.values()]
     with output_folder(out, command="predict", inputs=inputs, resumable=True, adds=True) as stage:
         if not current_cluster():  # whose workers may have a device that this machine lacks
-            Hardware.find(request.device)
+            check_device(card, request.device)
         earlier = _keep_earlier(stage, segmenter, images)
         jobs, problems = _plan(images, scaling, image_mpp, stage)
         work = Predictor(segmenter, request.geojson, out, stage.path, stage.scratch)
-        outcomes = list(Pool(1, request.progress).map(work, jobs, "Predicting"))
+        outcomes = list(Pool(_at_once(jobs), request.progress).map(work, jobs, "Predicting"))
         named = dict(zip((job.name for job in jobs), outcomes, strict=True))
         done = {name: each for name, each in named.items() if not isinstance(each, Failure)}
         problems |= {
@@ -137,6 +141,16 @@ def _plan(
             PredictionJob(name, source, working_shape(source, scaling), published, has_polygons)
         )
     return jobs, problems
+
+
+def _at_once(jobs: list[PredictionJob]) -> int:
+    """Small pictures are decoded and written while the network works on others.
+
+    A large image overlaps those steps within itself, and Ctrl-C should not wait for its end.
+    """
+    large = any(job.source.slide or math.prod(job.working) > _SMALL_PIXELS for job in jobs)
+    huge = any(math.prod(job.source.shape) > _HUGE_PIXELS for job in jobs)
+    return 1 if large or huge else min(len(jobs) or 1, _PICTURES_AT_ONCE)
 
 
 def _settle(stage: Stage, done: list[FinishedImage]) -> None:

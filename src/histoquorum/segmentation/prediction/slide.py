@@ -14,7 +14,7 @@ from histoquorum.geometry.tissue import Tissue, share_on_tissue
 from histoquorum.io.classes import mask_values
 from histoquorum.io.images.pyramids import TILE, pyramid_writer
 from histoquorum.io.images.slides import Slide, open_slide
-from histoquorum.networks.tiling import Canvas, TiledPredictor
+from histoquorum.networks.prediction.tiling import Canvas, TiledPredictor
 from histoquorum.report.overlays import overlay
 from histoquorum.segmentation.prediction.picture import Measures, label_counts
 from histoquorum.segmentation.scales import ImageHeader, working_shape
@@ -72,10 +72,7 @@ def segment_slide(
     )
 
 
-def _blocks(
-    slide: Slide, working: tuple[int, int], network: TiledPredictor, tissue: Tissue
-) -> Iterator[Block]:
-    """Blocks that cover the slide, and are right wherever it has tissue."""
+def slide_canvas(slide: Slide, working: tuple[int, int], tissue: Tissue) -> Canvas:
     down, across = slide.shape[0] / working[0], slide.shape[1] / working[1]
 
     def read(top: int, left: int, height: int, width: int) -> Pixels:
@@ -87,8 +84,15 @@ def _blocks(
         rows, columns = range(top - 1, top + height + 1), range(left - 1, left + width + 1)
         return tissue.touches(rows, columns, working)
 
+    return Canvas(working, read, wanted)
+
+
+def _blocks(
+    slide: Slide, working: tuple[int, int], network: TiledPredictor, tissue: Tissue
+) -> Iterator[Block]:
+    """Blocks that cover the slide, and are right wherever it has tissue."""
     for columns in network.stripes(working[1]):
-        bands = network.probabilities(Canvas(working, read, wanted), columns)
+        bands = network.probabilities(slide_canvas(slide, working, tissue), columns)
         for band in enlarged_blocks(bands, working, slide.shape, columns):
             yield from band.cut(_BLOCK)
 

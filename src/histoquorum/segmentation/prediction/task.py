@@ -85,7 +85,7 @@ class Predictor:
         elif _holds(receipt := _read_slip(slip), key, self.stage, job):
             done = FinishedImage(receipt, False, job.files, [])
         else:
-            hardware = net.network.hardware  # outside the `try`: its faults are not the image's
+            hardware = net.network.engine  # outside the `try`: its faults are not the image's
             slip.unlink(missing_ok=True)
             try:
                 receipt = Receipt(key=key, sha256=digest) | self._segment(job, str(hardware))

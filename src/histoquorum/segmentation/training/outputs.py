@@ -1,6 +1,7 @@
 """The model folder, tables and report that `train` leaves."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,11 @@ from histoquorum.io.tables.table import write_table
 from histoquorum.networks.hardware import Hardware
 from histoquorum.networks.kinds import kind_named
 from histoquorum.networks.learning.processes import process_count
-from histoquorum.networks.storage import dump_weights
 from histoquorum.runs.output import Stage, without_nan
 from histoquorum.runs.results import Result, write_result
-from histoquorum.segmentation.model_folder import ModelCard, write_model
+from histoquorum.segmentation.graphs.trial_crops import trial_crops
+from histoquorum.segmentation.graphs.writing import write_model
+from histoquorum.segmentation.model_folder import ModelCard
 from histoquorum.segmentation.training.curves import learning_curves
 from histoquorum.segmentation.training.fitting import FittedModel
 from histoquorum.segmentation.training.setup import PreparedRun, TrainingPlan
@@ -54,7 +56,9 @@ def write_training(
         training,
         fitted.calibrated,
     )
-    write_model(stage.path, card, dump_weights(fitted.model))
+    known = setup.examples.areas.sum(axis=0) > 0
+    sample = partial(trial_crops, setup.job.training, setup.job.validation, known)
+    speed = write_model(stage.path, card, fitted.model, None if _too_little(fitted) else sample)
     write_split(stage.path / "split.csv", {seen.name: seen.part for seen in card.images})
     write_table(stage.path / "history.csv", list(last), fitted.history)
     write_findings(stage.path / "findings.csv", setup.findings)
@@ -64,7 +68,7 @@ def write_training(
     metrics |= {"learned": fitted.learned, "relabelled_as_glass": glass}
 
     summary = _summarise(wanted, setup, fitted, hardware, metrics)
-    result = Result(stage.out, metrics, [*summary, *setup.brightness.describe()])
+    result = Result(stage.out, metrics, [*summary, *speed, *setup.brightness.describe()])
     areas, owners = setup.examples.areas, setup.examples.owners
     crops = (areas[setup.job.training.epoch] > 0).sum(axis=0)
     write_result(

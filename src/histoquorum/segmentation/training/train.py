@@ -21,7 +21,7 @@ from histoquorum.networks.recipe import PAPER, RANDOM, TrainingRecipe
 from histoquorum.runs.output import Stage, digest_of, output_folder
 from histoquorum.runs.parallel import Pool
 from histoquorum.runs.results import Result
-from histoquorum.segmentation.model_folder import read_model
+from histoquorum.segmentation.model_folder import check_model
 from histoquorum.segmentation.requests import TrainingOptions, TrainRequest
 from histoquorum.segmentation.training.fitting import fit
 from histoquorum.segmentation.training.outputs import write_training
@@ -30,6 +30,8 @@ from histoquorum.study.audit.whole_study import AuditedStudy, audit_study
 from histoquorum.study.options import ListingOptions, ReadingOptions
 from histoquorum.study.split_table import split_of
 from histoquorum.study.study import Study, study_of
+
+_WRITING_SECONDS = 10  # to make the model's graph and to check int8, on two cores
 
 
 @takes(TrainRequest)
@@ -85,8 +87,8 @@ def train_model(
         folder, pool = _own_folder(stage, fingerprint), study.pool(options)
         setup = prepare(wanted, audit(folder, pool), folder, pool)
         job = setup.job
-        if minutes:  # reading counts, but never takes more than half
-            spent = time.perf_counter() - started
+        if minutes:  # reading and writing count, but never take more than half
+            spent = time.perf_counter() - started + min(_WRITING_SECONDS, 10 * minutes)
             job = replace(job, seconds=max(60 * minutes - spent, 30 * minutes))
         if kind_named(wanted.recipe.network).frozen:
             # Here, since scikit-learn takes most of a second to import.
@@ -148,7 +150,7 @@ def _finished(stage: Stage, fingerprint: str) -> Result | None:
     if earlier.get("fingerprint") != fingerprint:
         return None
     try:
-        read_model(out)
+        check_model(out)
         metrics = json.loads((out / "metrics.json").read_bytes())
         result = Result(out, metrics, [*earlier["summary"], "It was already trained."])
     except (OSError, ValueError):

@@ -1,0 +1,1 @@
+"""`export`: a segmenter or a classifier, in formats that other tools load."""

@@ -1,0 +1,90 @@
+"""A segmenter as ONNX, in the layout that other tools expect."""
+
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from histoquorum.errors import InputError
+from histoquorum.exporting.bioimage import write_package
+from histoquorum.exporting.onnx_files import GRAPH, write_onnx
+from histoquorum.inference.runtime import CpuNetwork, reading_graph
+from histoquorum.inference.tracing import INPUT, OUTPUT, to_onnx
+from histoquorum.io.classes import describe_classes, hex_colour
+from histoquorum.networks.building import NormalisedNetwork
+from histoquorum.networks.recipe import STRIDE
+from histoquorum.networks.storage import restore_network
+from histoquorum.segmentation.model_folder import ModelCard, read_model
+
+_MOST_BYTES = 2 * 10**9  # one ONNX file holds less than 2 GiB
+_TEST_SHAPE = 4 * STRIDE, 5 * STRIDE
+
+
+class _Probabilities(nn.Module):
+    def __init__(self, model: NormalisedNetwork) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.model(pixels.permute(0, 2, 3, 1)).softmax(dim=1)
+
+
+def export_segmenter(model: Path, folder: Path) -> list[str]:
+    """Returns what to tell the user."""
+    card, weights = read_model(model)
+    if len(weights) > _MOST_BYTES:
+        raise InputError(f"{model} has over 2 GB of weights, which one ONNX file cannot hold.")
+    network = _Probabilities(restore_network(card.architecture, card.normalisation, weights))
+    # Simulated, so that the package holds no patient's tissue.
+    blobs = np.random.default_rng(0).integers(256, size=(16, 20, 3), dtype=np.uint8)
+    pixels = np.array([cv2.split(cv2.resize(blobs, _TEST_SHAPE[::-1]))], np.float32)
+    with torch.no_grad(), reading_graph():
+        example = torch.zeros(2, 3, 2 * STRIDE, 3 * STRIDE)
+        graph = to_onnx(network, example, {0: "batch", 2: "height", 3: "width"})
+        expected = network(torch.from_numpy(pixels)).contiguous().numpy()
+        found = CpuNetwork.of(graph)(pixels)
+    if found.shape != expected.shape or not np.allclose(found, expected, atol=1e-3):
+        raise InputError(f"{model} cannot be exported: as ONNX, its network gives other answers.")
+    description = _describe(card)
+    write_onnx(folder, graph, description)
+    write_package(folder, description, pixels, expected)
+    return [
+        f"{GRAPH} takes RGB values from 0 to 255, and gives each class's probability.",
+        describe_classes(card.classes),
+        description["scale"]["in_words"],
+        "The folder is a bioimage.io package: open its rdf.yaml.",
+    ]
+
+
+def _describe(card: ModelCard) -> dict[str, Any]:
+    scaling, shape = card.scaling, card.architecture
+    if scaling.microns:
+        words = f"Give it pictures at {scaling.microns:.4g} microns per pixel."
+    elif scaling.side:
+        words = f"First resize each picture so that its longer side has {scaling.side} pixels."
+    else:
+        words = "Give it pictures at the magnification of its training images"
+        words += "." if scaling.scale == 1 else f", resized by a factor of {scaling.scale:g}."
+    return {
+        "kind": "segmenter",
+        "network": f"{shape.network} on {shape.backbone}",
+        "input": {"name": INPUT, "axes": "batch, RGB, height, width", "range": [0, 255]},
+        "output": {"name": OUTPUT, "axes": "batch, class, height, width", "range": [0, 1]},
+        "classes": [
+            {"name": each.name, "value": each.value, "colour": hex_colour(each.colour)}
+            for each in card.classes.classes
+        ],
+        "scale": {
+            "microns_per_pixel": scaling.microns,
+            "longer_side": scaling.side,
+            "factor": None if scaling.microns or scaling.side else scaling.scale,
+            "in_words": words,
+        },
+        "normalisation": card.normalisation | {"inside_the_graph": True},
+        "brightness": {"black": card.brightness.black, "white": card.brightness.white},
+        "tile": {"side": card.tile, "multiple_of": STRIDE},
+        "calibrated": card.calibrated,
+    }

@@ -1,0 +1,104 @@
+"""Rewriting a graph to multiply 8-bit integers, from the ranges of values that its layers meet."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from histoquorum.inference.runtime import core, openvino
+
+Floats = NDArray[np.float32]
+# By layer, the least and the greatest value of each channel of its input: (2, channels).
+Ranges = Mapping[str, Floats]
+
+# Weights take 7 bits. Without VNNI, x86 adds two products in 16 bits, where 2 × 255 × 127 would
+# saturate and 2 × 255 × 63 cannot. So what is checked on one CPU holds on the others.
+_LARGEST_WEIGHT = 63
+_FEWEST_WEIGHTS = 2048  # a smaller layer costs little
+_FEWEST_INPUTS = 4  # which leaves out the layer that reads the pixels
+
+
+@dataclass(frozen=True)
+class _Layer:
+    node: Any
+    name: str  # of its weights
+    weights: Floats  # (outputs, inputs, ...)
+    linear: bool  # or else a convolution
+
+
+def measure_ranges(model: Any, batches: Sequence[NDArray[Any]]) -> Ranges:
+    ops, layers, ends = openvino().opset13, list(_layers(model)), []
+    for layer in layers:
+        values = layer.node.input_value(0)
+        others = np.delete(np.arange(len(values.get_partial_shape())), -1 if layer.linear else 1)
+        ends += [ops.reduce_min(values, others), ops.reduce_max(values, others)]
+    probe = openvino().Model(ends, model.get_parameters())
+    compiled = core().compile_model(probe, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    found = list(zip(*(compiled(batch).to_tuple() for batch in batches), strict=True))
+    return {
+        layer.name: np.stack([np.min(lows, axis=0), np.max(highs, axis=0)])
+        for layer, lows, highs in zip(layers, found[::2], found[1::2], strict=True)
+    }
+
+
+def quantise(model: Any, ranges: Ranges) -> None:
+    """Change, in place, each layer that has a range."""
+    ops, rounded = openvino().opset13, {}
+    for layer in [each for each in _layers(model) if each.name in ranges]:
+        node, ends, values = layer.node, ranges[layer.name], layer.node.input_value(0)
+        if layer.linear:
+            # SmoothQuant (Xiao et al. 2023): a few channels of a transformer are far larger than
+            # the rest, so the weights take over half of that difference.
+            scales = np.sqrt(_largest(ends) / _largest(layer.weights))
+            values = _rounded(ops.multiply(values, 1 / scales), ends / scales)
+            product = ops.matmul(values, _whole(layer.weights * scales), False, True)
+            node.output(0).replace(product.output(0))
+        else:
+            if values not in rounded:
+                rounded[values] = _rounded(values, ends)
+            node.set_arguments([rounded[values], _whole(layer.weights)])
+    # A residual sum reads the same bytes as the convolution beside it, and fuses with its own.
+    for values, stand_in in rounded.items():
+        for reader in values.get_target_inputs():
+            if reader.get_node().get_type_name() == "Add":
+                reader.replace_source_output(stand_in)
+
+
+def _layers(model: Any) -> Iterator[_Layer]:
+    for node in model.get_ordered_ops():
+        if (kind := node.get_type_name()) not in ("MatMul", "Convolution"):
+            continue
+        source, linear = node.input_value(1).get_node(), kind == "MatMul"
+        if linear:
+            if source.get_type_name() != "Transpose":  # as torch writes a linear layer
+                continue
+            source = source.input_value(0).get_node()
+        if source.get_type_name() != "Constant" or (linear and source.data.ndim != 2):
+            continue
+        if source.data.size >= _FEWEST_WEIGHTS and source.data.shape[1] >= _FEWEST_INPUTS:
+            yield _Layer(node, source.get_friendly_name(), source.data, linear)
+
+
+def _largest(rows: Floats) -> Floats:
+    """The greatest size in each column, with a floor for the columns that are never used."""
+    sizes = np.abs(rows).max(axis=0)
+    return np.maximum(sizes, 1e-3 * sizes.max() + 1e-12)
+
+
+def _rounded(values: Any, ends: Floats) -> Any:
+    """To 256 levels, one of which is zero."""
+    low, high = min(ends.min(), 0), max(ends.max(), 1e-6)
+    step = (high - low) / 255
+    limits = [np.float32(step * (round(low / step) + level)) for level in (0, 255)]
+    return openvino().opset13.fake_quantize(values, *limits, *limits, 256).output(0)
+
+
+def _whole(weights: Floats) -> Any:
+    """Integers, times a step for each output."""
+    ops = openvino().opset13
+    sizes = np.abs(weights).max(axis=tuple(range(1, weights.ndim)), keepdims=True)
+    steps = np.maximum(sizes, 1e-12) / _LARGEST_WEIGHT
+    integers = ops.constant(np.rint(weights / steps).astype(np.int8))
+    return ops.multiply(ops.convert(integers, np.float32), steps).output(0)

@@ -1,0 +1,1 @@
+"""Running a trained network over an image in tiles, with torch or without it."""
