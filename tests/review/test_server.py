@@ -114,10 +114,10 @@ def test_it_answers_only_its_own_address_and_serves_only_its_study(server, out):
     for wrong in (
         [],
         pick | {"after": [{"rater": "anna", "decision": "keep"}]},
-        change(out, "b", {"zoe": "pick"}),
         change(out, "b", {"anna": "pick", "ben": "pick"}),
     ):
         assert ask(url, "decisions", wrong)[0] == 422
+    assert ask(url, "decisions", change(out, "b", {"zoe": "pick"}))[0] == 409
     assert snapshot(out) == before
 
 
@@ -155,6 +155,19 @@ def test_a_killed_server_has_written_all_that_it_confirmed(study, out):
         assert ask(again.url, "decisions", change(out, "7", {"ben": "pick"}))[0] == 200
     cases = hq.fuse(study, out, decisions=out / "decisions.csv").rows["cases"]
     assert {row["image"]: row["picked"] for row in cases} == {"007": "=cleo", "7": "ben", "b": None}
+
+
+def test_an_image_with_every_map_excluded_can_be_brought_back(study, tmp_path):
+    (tmp_path / "out").mkdir()
+    table = tmp_path / "out/decisions.csv"
+    table.write_text("image,rater,decision\n" + "".join(f"b,{r},exclude\n" for r in RATERS))
+    table.chmod(0o600)
+    rows = [{"rater": rater, "decision": "exclude"} for rater in RATERS]
+    with hq.review(hq.audit(study, table.parent, decisions=table).out, port=0) as server:
+        undone = {"image": "b", "mark": "b", "before": rows, "after": rows[1:]}
+        assert ask(server.url, "decisions", undone)[0] == 200
+    assert [rater for _, rater, _ in decided(study, table)] == ["=cleo", "ben"]
+    assert table.stat().st_mode & 0o777 == 0o600
 
 
 def test_edits_by_hand_are_kept_and_a_faulty_file_is_left_alone(server, out):

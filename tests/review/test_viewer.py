@@ -76,7 +76,7 @@ def test_a_served_slide_is_sharp_and_exact_and_takes_decisions(tab, tmp_path, mo
         assert line.min() < 40 and line.max() > 215  # the page's own picture is plain grey
 
         scale = box["height"] / shape[0] * 16  # screen pixels to one of the image's
-        width = tab.evaluate("document.querySelector('#panels .scale-bar').offsetWidth")
+        width = tab.evaluate("document.querySelector('#panels .scale-bar hr').offsetWidth")
         microns = float(texts(tab, "#panels .scale-bar")[0].removesuffix(" µm"))
         assert width == pytest.approx(microns / 0.25 * scale, abs=1)
 
@@ -151,10 +151,14 @@ def test_a_review_by_keyboard_keeps_its_place_and_its_focus(page, study, tmp_pat
     assert listed(page) == order[2:]
     press(page, "Enter")
     assert page.inner_text("#case-name") == order[2]
+    tick(page, "1")  # which takes it off the list
+    page.reload()
+    settle(page)
+    assert page.inner_text("#position") == "1 of 2"
     tick(page, "Escape")
-    page.wait_for_selector("#case-list a:focus")
+    page.wait_for_selector(f"#case-list a:focus:text-is('{order[3]}')")
     page.locator("#decision-list button").first.press("Enter")
-    assert page.locator("#decision-list tbody tr").count() == 2
+    assert page.locator("#decision-list tbody tr").count() == 3
     assert page.locator("#decision-list :focus").count() == 1
 
 

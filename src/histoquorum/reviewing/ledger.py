@@ -88,18 +88,18 @@ class Ledger:
 
     def apply(self, index: RunIndex, change: Change) -> Rows:
         """Write the change, or else raise. Another tab's work on other raters' maps stays."""
-        case = next((case for case in index.cases if case.name == change.image), None)
-        if not case or case.mark != change.mark:
-            raise ConflictError(f"The masks of {change.image} have changed. Reload the page.")
-        if not change.after.keys() <= set((index.raters or {})[case.name]):
-            raise InputError(f"{case.name} has no map by that rater.")
+        # An image with all its maps excluded is no case, and goes by its name alone.
+        image = change.image
+        mark = next((case.mark for case in index.cases if case.name == image), image)
+        if mark != change.mark or change.after.keys() - (index.raters or {}).get(image, []):
+            raise ConflictError(f"The masks of {image} have changed. Reload the page.")
         # The file's lock keeps out a second server. The system frees it when a process is killed.
         lock = FileLock(self.path.with_name(f".{self.path.name}.lock"), _LOCK_SECONDS)
         with self._turn, lock:
             self._read = None, []
             rows = self.rows(index)
-            own = _merged({row["rater"]: row for row in rows if row["image"] == case.name}, change)
-            others = [row for row in rows if row["image"] != case.name]
+            own = _merged({row["rater"]: row for row in rows if row["image"] == image}, change)
+            others = [row for row in rows if row["image"] != image]
             write_decisions(self.path, others + own)
             return self.rows(index)
 

@@ -22,7 +22,7 @@ from histoquorum.report.viewer.sheets import TileBox
 from histoquorum.report.viewer.stored_maps import StoredMap
 
 _IMAGES_OPEN = 2  # each holds its decoded tiles, or all of its pixels
-_MAPS_OPEN = 2  # as many as one case has
+_MAPS_OPEN = 4  # a case has up to two
 Reader = Callable[[TileBox], Pixels]
 
 

@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import shutil
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -106,6 +107,8 @@ def write_decisions(path: Path, rows: Sequence[Mapping[str, str]]) -> None:
             writer.writerow(cell(column, cells.get(column, "")) for column in columns)
         file.flush()
         os.fsync(file.fileno())
+    if path.exists():
+        shutil.copymode(path, draft)
     draft.replace(path)
 
 

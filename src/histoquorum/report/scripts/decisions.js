@@ -57,7 +57,7 @@ class Decisions extends EventTarget {
     const after = before.filter((row) => row.rater !== rater && !(row.decision === "pick" && decision === "pick"));
     if (!before.some((row) => row.rater === rater && row.decision === decision)) {
       const [reviewer, time] = [byId("reviewer").value.trim(), new Date().toISOString().replace(/\.\d+/, "")];
-      after.push({ image, rater, decision, reviewer, time, checksum: caseNamed.get(image).mark });
+      after.push({ image, rater, decision, reviewer, time, checksum: markOf(image) });
     }
     this.decide(image, after);
   }
@@ -105,7 +105,11 @@ class DraftDecisions extends Decisions {
   pending = new Set(); // the images whose changes are in no saved file
 
   start() {
-    addEventListener("storage", (event) => event.key?.startsWith(drafts.prefix) && this.kept && this.restore());
+    addEventListener("storage", (event) => {
+      if (!event.key?.startsWith(drafts.prefix) || !this.kept) return;
+      clearTimeout(this.restoring); // another tab's Save changes hundreds at once
+      this.restoring = setTimeout(() => this.restore(), 50);
+    });
     this.restore();
   }
 
@@ -130,7 +134,7 @@ class DraftDecisions extends Decisions {
 
   change(image, _, after) {
     // Taking back what a saved file holds is itself a change to save.
-    const inFile = drafts.get(`saved:${this.table}:${caseNamed.get(image)?.mark}`)?.rows ?? this.appliedTo(image);
+    const inFile = drafts.get(`saved:${this.table}:${markOf(image)}`)?.rows ?? this.appliedTo(image);
     const settled = sameVerdicts(after, inFile);
     this.edited.set(image, after);
     this.pending[settled ? "delete" : "add"](image);
@@ -170,7 +174,7 @@ class FileDecisions extends Decisions {
   }
 
   change(image, before, after) {
-    this.queue.push({ image, mark: caseNamed.get(image)?.mark ?? "", before, after });
+    this.queue.push({ image, mark: markOf(image), before, after });
     this.edited.set(image, after);
     this.kept = keepDraft(this.table, image, after);
     this.changed();
@@ -194,7 +198,7 @@ class FileDecisions extends Decisions {
     }
     this.exchanging = false;
     if (change && !this.fault) this.sent(change);
-    notify("server", this.fault && `${this.fault} Until then, this browser keeps what you decide.`);
+    notify("server", this.fault && `${this.fault} Meanwhile, this browser keeps what you decide.`);
     if (refusal) this.refuse(refusal);
     else if (change || known !== JSON.stringify([[...this.base], this.fault])) this.changed();
     if (!this.fault && (refusal || this.queue.length)) this.exchange();

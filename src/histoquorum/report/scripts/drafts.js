@@ -8,15 +8,17 @@ const NAMED_IN_OFFER = 3;
 
 const verdictsOf = (rows) => JSON.stringify(rows.map((row) => [row.rater, row.decision]).sort());
 const sameVerdicts = (a, b) => verdictsOf(a) === verdictsOf(b);
+// An image with all its maps excluded is no case, but those decisions can still be taken back.
+const markOf = (image) => caseNamed.get(image)?.mark ?? image;
 
 // With no `rows` the draft is removed. Returns whether the browser has kept it.
 function keepDraft(table, image, rows, saved = false) {
-  const { mark } = caseNamed.get(image) ?? { mark: image };
+  const mark = markOf(image);
   return drafts.set(`${table}:${mark}`, rows && { table, image, mark, kin, rows, saved, declined: [] });
 }
 
 // Whether this report has the very masks that a draft was made on.
-const fitsMasks = (draft) => (caseNamed.has(draft.image) ? marks.has(draft.mark) : draft.mark === draft.image && ofThisStudy(draft));
+const fitsMasks = (draft) => draft.mark === markOf(draft.image) && (marks.has(draft.mark) || ofThisStudy(draft));
 
 function offerDrafts(decisions) {
   const { table } = decisions;

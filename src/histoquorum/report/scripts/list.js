@@ -91,21 +91,36 @@ class CaseList {
 
   get place() {
     const [search, filter] = [byId("search").value, byId("filter").value];
-    return { search, filter, column: this.column.title, direction: this.direction, current: this.current?.name };
+    const next = this.cases[this.cases.indexOf(this.resumed) + 1];
+    return { search, filter, column: this.column.title, direction: this.direction, current: this.current?.name, next: next?.name };
   }
 
   // What a later run no longer has is dropped.
-  set place({ search = "", filter, column, direction, current }) {
+  set place({ search = "", filter, column, direction, current, next }) {
     byId("search").value = search;
     byId("filter").value = [...byId("filter").options].some((option) => option.value === filter) ? filter : "";
     const sorting = COLUMNS.find((each) => each.title === column);
     if (sorting) Object.assign(this, { column: sorting, direction });
-    this.current = caseNamed.get(current);
+    this.current = caseNamed.get(current) ?? caseNamed.get(next);
     this.update();
+  }
+
+  // The current case or, if a decision has taken that off the list, the one that follows it.
+  get resumed() {
+    if (!this.current || this.cases.includes(this.current)) return this.current;
+    const all = this.including(this.current);
+    return all[all.indexOf(this.current) + 1] ?? this.cases.at(-1);
+  }
+
+  including(entry) {
+    const wanted = new Set([...this.cases, entry]);
+    return this.sorted(study.cases.filter((each) => wanted.has(each)));
   }
 
   // Bring the current case's row into sight, with the keyboard's focus on it.
   reveal() {
+    this.update();
+    this.current = this.resumed;
     const place = this.cases.indexOf(this.current);
     this.limit = Math.max(this.limit, PAGE_ROWS * Math.ceil((place + 1) / PAGE_ROWS));
     this.update();

@@ -28,8 +28,9 @@ class Panel {
   }
 
   showScale({ label, width }) {
-    this.bar.textContent = label;
-    this.bar.style.width = `${width}px`;
+    const rule = element("hr");
+    rule.style.width = `${width}px`;
+    this.bar.replaceChildren(label, rule);
   }
 
   // `digit` is the key that picks it, if any.

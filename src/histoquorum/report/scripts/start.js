@@ -27,7 +27,7 @@ function follow() {
   notify("case", name !== null && !entry ? `This report has no case ${name}.` : null);
   if (!entry) return viewer.dialog.close();
   // The order stays as it was on entering, even if a decision takes a case off the list.
-  if (!viewer.dialog.open || !viewer.order.includes(entry)) viewer.order = list.cases.includes(entry) ? list.cases : list.sorted(study.cases);
+  if (!viewer.dialog.open || !viewer.order.includes(entry)) viewer.order = list.including(entry);
   viewer.open(entry);
 }
 
@@ -48,7 +48,7 @@ async function showPreview(entry) {
 }
 
 function offerToContinue() {
-  byId("review").textContent = list.cases.includes(list.current) ? "Continue the review" : "Review the cases";
+  byId("review").textContent = list.resumed ? "Continue the review" : "Review the cases";
 }
 
 list.place = keptPlace();
@@ -68,8 +68,9 @@ viewer.dialog.onclose = () => {
   look.bare = false;
   if (decisions) showDecisions();
   list.reveal();
+  list.onchange();
 };
-byId("review").onclick = () => (location.hash = caseLink((list.cases.includes(list.current) ? list.current : (list.cases[0] ?? list.worst)).name));
+byId("review").onclick = () => (location.hash = caseLink((list.resumed ?? list.cases[0] ?? list.worst).name));
 for (const link of document.querySelectorAll("a[href^='#found-']")) {
   link.onclick = () => (byId(link.hash.slice(1)).open = true);
 }
