@@ -22,15 +22,14 @@ import cv2
 import imagecodecs
 import numpy as np
 import shapely
-import tifffile
 from playwright.sync_api import sync_playwright
-from simulated_slide import outline
+from simulated_slide import CELL, outline, write_levels
 
 from histoquorum.io.images.pictures import read_picture
 
 QUIET = (Path(__file__).parents[2] / "tests/chromium.flags").read_text().split()
 COMMAND = [sys.executable, "-m", "histoquorum"]
-MPP, TILE, PIECE = 0.5, 256, 1024
+MPP, PIECE = 0.5, 1024
 RATERS, CLASSES = ("anna", "ben"), ("tumour", "stroma", "necrosis")
 # The spacing of the polygons. Those of the second study are too many for the page to hold.
 STUDIES = {"Regions": 3000, "Glands": 330}
@@ -66,26 +65,12 @@ def write_slide(path, pattern, shape):
     def tiles(factor):
         side = len(pattern) // factor
         small, made = cv2.resize(pattern, (side, side), interpolation=cv2.INTER_AREA), {}
-        for y, x in np.ndindex(*(math.ceil(n // factor / TILE) for n in shape)):
-            if (key := (y * TILE % side, x * TILE % side)) not in made:
-                made[key] = bytes(imagecodecs.jpeg8_encode(region(small, *key, TILE, TILE), 85))
+        for y, x in np.ndindex(*(math.ceil(n // factor / CELL) for n in shape)):
+            if (key := (y * CELL % side, x * CELL % side)) not in made:
+                made[key] = bytes(imagecodecs.jpeg8_encode(region(small, *key, CELL, CELL), 85))
             yield made[key]
 
-    with tifffile.TiffWriter(path, bigtiff=True) as tiff:
-        for factor in (1, 4, 16):
-            tiff.write(
-                tiles(factor),
-                shape=(shape[0] // factor, shape[1] // factor, 3),
-                dtype=np.uint8,
-                tile=(TILE, TILE),
-                compression="jpeg",
-                photometric="ycbcr",
-                subsampling=(2, 2),
-                resolution=(10_000 / MPP / factor,) * 2,
-                resolutionunit="centimeter",
-                subfiletype=int(factor > 1),
-                metadata=None,
-            )
+    write_levels(path, shape, MPP, tiles, (1, 4, 16))
 
 
 def write_polygons(path, shape, spacing, rng):

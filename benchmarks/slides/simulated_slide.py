@@ -86,17 +86,22 @@ def write_slide(path, side, shapes, rng):
                 made[key] = bytes(imagecodecs.jpeg8_encode(mosaic(small, part), 80))
             yield made[key]
 
+    write_levels(path, (side, side), MPP, tiles, (1, 4, 16, 64))
+
+
+def write_levels(path, shape, mpp, tiles, factors):
+    """A pyramid of the JPEG tiles that `tiles(factor)` yields for each level."""
     with tifffile.TiffWriter(path, bigtiff=True) as tiff:
-        for factor in (1, 4, 16, 64):
+        for factor in factors:
             tiff.write(
                 tiles(factor),
-                shape=(side // factor, side // factor, 3),
+                shape=(shape[0] // factor, shape[1] // factor, 3),
                 dtype=np.uint8,
                 tile=(CELL, CELL),
                 compression="jpeg",
                 photometric="ycbcr",
                 subsampling=(2, 2),
-                resolution=(10_000 / MPP / factor,) * 2,
+                resolution=(10_000 / mpp / factor,) * 2,
                 resolutionunit="centimeter",
                 subfiletype=int(factor > 1),
                 metadata=None,

@@ -21,7 +21,7 @@ from histoquorum.runs.output import Stage
 from histoquorum.segmentation.prediction.task import Receipt, overlay_file
 from histoquorum.study.grades import Row
 
-_MOST_CASES, _MOST_PIXELS = 35, 2**23
+_MOST_CASES, _MOST_PIXELS = 35, 2**22
 _TISSUE_SIDE = 2048
 
 
