@@ -249,7 +249,11 @@ def test_predictions_past_the_first_few_are_served_from_their_files(online, tmp_
 
     monkeypatch.setattr(viewer_cases, "_MOST_CASES", 1)
     monkeypatch.setitem(stored_maps._SIDES, "uncertainty", 16)
-    model, out, page = Path(__file__).parents[1] / "pixels/segmenter-v3", tmp_path / "out", online
+    model, out, page = (
+        Path(__file__).parents[1] / "inference/segmenter-v4",
+        tmp_path / "out",
+        online,
+    )
     for name in "ab":  # the second run keeps the first one's image
         picture = photo((8, 8), ord(name)).repeat(8, axis=0).repeat(8, axis=1)
         result = hq.predict(model, save(tmp_path / f"{name}.png", picture), out)

@@ -13,13 +13,12 @@ from histoquorum.errors import InputError
 from histoquorum.report.viewer.case_files import as_script
 from histoquorum.report.viewer.index import FOLDER, INDEX, RunIndex, ViewedCase
 from histoquorum.report.viewer.page import CURRENT
-from histoquorum.report.viewer.sheets import TileBox
+from histoquorum.report.viewer.sheets import MAX_LEVEL, TileBox
 from histoquorum.reviewing.ledger import Change, ConflictError, Ledger
 from histoquorum.reviewing.tiles import ServedRun
 
 _SLOT = b'<script type="application/json" id="server">%s</script>'
 _MAX_REQUEST_BYTES = 2**20
-_MAX_LEVEL = 12
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",  # the page has the rest of its policy
@@ -154,6 +153,6 @@ def _item(items: Any, position: int) -> Any:
 
 
 def _box(case: ViewedCase, level: int, row: int, column: int) -> TileBox:
-    if level > _MAX_LEVEL or min((box := TileBox.at(case.shape, level, row, column)).grid) < 1:
+    if level > MAX_LEVEL or min((box := TileBox.at(case.shape, level, row, column)).grid) < 1:
         abort(404)
     return box

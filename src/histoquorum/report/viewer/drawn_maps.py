@@ -9,19 +9,19 @@ from typing import Any
 from zipfile import ZipFile, ZipInfo
 
 import numpy as np
+from numpy.typing import NDArray
 
 from histoquorum.consensus.run_masks import joint_edges, on_edges
 from histoquorum.consensus.runs import Runs, cell_centres
 from histoquorum.report.pages import fitted
 from histoquorum.report.viewer.case_files import CaseSheet, store
 from histoquorum.report.viewer.index import SERVED, MapSource
-from histoquorum.report.viewer.sheets import Bytes, RunSheet, TileBox
+from histoquorum.report.viewer.sheets import MAX_LEVEL, TILE, Bytes, RunSheet, TileBox
 
 _MAX_RUNS, _MAX_SLIDE_RUNS = 2**19, 2**22
 _RUNS_PER_LINE = 128  # up to here a slide is drawn, and not speckled
 _LONGEST_RUN = 2**31
 _GRID_SIDES = (4096, 2048, 1024, 512)  # the last cannot exceed _MAX_RUNS
-_BAND_ROWS = 256
 _RUNS_KEPT = 2**23
 
 
@@ -55,19 +55,34 @@ def _sampled(runs: Runs, tables: Bytes) -> RunSheet:
 
 
 def _in_bands(runs: Runs, tables: Bytes) -> bytes:
-    """An archive with a packed sheet for each band of rows, so that a tile reads few of them."""
-    (height, width), buffer, counts = runs.shape, io.BytesIO(), list[int]()
+    """An archive with a packed sheet for each row of tiles at each level, so a tile reads one."""
+    buffer, counts = io.BytesIO(), dict[str, int]()
     with ZipFile(buffer, "w") as archive:
-        for top in range(0, height, _BAND_ROWS):
-            start, stop = top * width, min(top + _BAND_ROWS, height) * width
-            first, last = np.searchsorted(runs.edges, [start, stop - 1], side="right") - 1
-            edges = np.clip(runs.edges[first : last + 2], start, stop) - start
-            band = RunSheet((), edges, runs.rows[first : last + 1], tables)
-            archive.writestr(ZipInfo(str(len(counts))), band.packed())
-            counts.append(len(band.rows))
+        for level in range(MAX_LEVEL + 1):
+            for top in range(0, runs.shape[0], TILE << level):
+                box = TileBox.at(runs.shape, level, top // (TILE << level), 0)
+                band = _lines(runs, box.centres(runs.shape)[0], tables)
+                archive.writestr(ZipInfo(_band_name(box)), band.packed())
+                counts[_band_name(box)] = len(band.rows)
         about = {"shape": runs.shape, "layers": len(tables), "runs": counts}
         archive.writestr(ZipInfo("about.json"), json.dumps(about))
     return buffer.getvalue()
+
+
+def _lines(runs: Runs, ys: NDArray[np.int64], tables: Bytes) -> RunSheet:
+    """Some of the image's lines, whole, one below the other."""
+    width = runs.shape[1]
+    firsts = np.searchsorted(runs.edges, ys * width, side="right") - 1
+    counts = np.searchsorted(runs.edges, (ys + 1) * width) - firsts
+    places, starts = np.cumsum(counts) - counts, np.arange(len(ys) + 1) * width
+    taken = np.arange(counts.sum()) + np.repeat(firsts - places, counts)
+    edges = np.append(runs.edges[taken] + np.repeat(starts[:-1] - ys * width, counts), starts[-1])
+    edges[places] = starts[:-1]  # a line's first run may have begun on an earlier one
+    return RunSheet((len(ys), width), edges, runs.rows[taken], tables)
+
+
+def _band_name(box: TileBox) -> str:
+    return f"{box.step}-{box.top}"
 
 
 class BandedMaps:
@@ -77,23 +92,17 @@ class BandedMaps:
         self._path = path
         with ZipFile(path) as archive:
             self._about = json.loads(archive.read("about.json"))
-        self._band = lru_cache(max(1, _RUNS_KEPT // max(self._about["runs"])))(self._read_band)
+        bands = max(1, _RUNS_KEPT // max(self._about["runs"].values()))
+        self._band = lru_cache(bands)(self._read_band)
 
     def tile(self, box: TileBox) -> dict[str, Any]:
-        shape = self._about["shape"]
-        (ys, xs), cells, tables, count = box.centres(shape), [], [], 0
-        for number in np.unique(ys // _BAND_ROWS).tolist():
-            band, lines = self._band(number), ys[ys // _BAND_ROWS == number] % _BAND_ROWS
-            runs = np.searchsorted(band.edges, lines[:, None] * shape[1] + xs, side="right") - 1
-            used, rows = np.unique(band.rows[runs], return_inverse=True)
-            cells.append(count + rows.reshape(runs.shape))
-            tables.append(band.tables[:, used])
-            count += len(used)
-        return RunSheet.of_cells(np.concatenate(cells), np.concatenate(tables, axis=1)).as_json()
+        shape, band = self._about["shape"], self._band(_band_name(box))
+        cells = np.arange(box.grid[0])[:, None] * shape[1] + box.centres(shape)[1]
+        runs = np.searchsorted(band.edges, cells, side="right") - 1
+        return RunSheet.of_cells(band.rows[runs], band.tables).as_json()
 
-    def _read_band(self, number: int) -> RunSheet:
-        with ZipFile(
-            self._path
-        ) as archive:  # not held open, or Windows would let no run replace it
-            packed = archive.read(str(number))
-        return RunSheet.unpacked(packed, (), self._about["runs"][number], self._about["layers"])
+    def _read_band(self, name: str) -> RunSheet:
+        # Not held open, or Windows would let no run replace it.
+        with ZipFile(self._path) as archive:
+            packed = archive.read(name)
+        return RunSheet.unpacked(packed, (), self._about["runs"][name], self._about["layers"])

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 Bytes = NDArray[np.uint8]
 Indices = NDArray[np.integer[Any]]
 TILE = 512
+MAX_LEVEL = 12  # at which the largest slide is a thumbnail
 
 
 class TileBox(NamedTuple):
