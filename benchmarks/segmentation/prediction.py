@@ -26,10 +26,11 @@ import histoquorum as hq
 from histoquorum.metrics.confusion import confusion_matrix, dice
 from histoquorum.segmentation.model_folder import read_card
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT.parent / "shared" / "data"
 CORE = DATA / "gleason2019" / "slide006_core100.jpg"
 SLIDE = DATA / "slides" / "006f6aa35a78965c92fffd1fbd53a058.tiff"
+SMALL_SLIDE = DATA / "slides" / "cmu-1-small-region.svs"
 RELEASE = "fff96c8"
 GLAS_MPP, CORE_MPP = 0.62, 0.25
 IGNORED = {"wsss4luad": [3]}
@@ -111,6 +112,7 @@ class Bench:
         (today, earlier), self.runs = self.models(model), self.runs + 1
         out, source = self.folder / f"out-{self.runs}", self.earlier if tool == EARLIER else ROOT
         scale = {"slide": ["--mpp", GLAS_MPP], "core": ["--mpp", GLAS_MPP, "--image-mpp", CORE_MPP]}
+        scale["small slide"] = ["--mpp", 4]
         words = ["-m", "histoquorum", "predict", earlier if tool == EARLIER else today, images]
         words += ["--out", out, "--device", "cpu", *scale.get(kind, [])]
         if tool == EQUAL:
@@ -156,6 +158,8 @@ class Bench:
         for tool in job.tools:
             if tool != EQUAL and (tool.startswith(OURS) or name == self.options.only[0]):
                 self.run(tool, job.model, self.small_picture(), "warm")  # fills the caches
+            if name == "slide" and tool != MONAI:
+                self.run(tool, job.model, SMALL_SLIDE, "small slide")
             _, seconds, out = self.run(tool, job.model, images, job.pictures)
             times.append(seconds)
             kind = read_card(self.options.models / job.model).architecture.network

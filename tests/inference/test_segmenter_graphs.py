@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import re
 import shutil
 import subprocess
@@ -69,6 +70,12 @@ def test_a_stored_model_predicts_without_torch_or_telemetry_and_alike_without_av
     for float32 in (False, True):
         here = hq.load_segmenter(STORED, device="cpu", float32=float32).predict(IMAGE)
         assert np.mean(mask == here.labels) > 0.995
+
+
+def test_an_open_segmenter_can_go_to_another_process():
+    opened = hq.load_segmenter(STORED, device="cpu")
+    sent = pickle.loads(pickle.dumps(opened))
+    assert np.array_equal(sent.predict(IMAGE).labels, opened.predict(IMAGE).labels)
 
 
 def test_without_torch_an_earlier_model_says_what_to_do(monkeypatch):

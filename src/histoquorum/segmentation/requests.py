@@ -133,7 +133,7 @@ class UpgradeRequest(RunOptions):
 
     model: Annotated[str | Path, About("MODEL", "A folder written by `train`.")]
     images: Annotated[
-        str | Path, About("IMAGES", "Typical pictures or slides, which show every class.")
+        AnyStudy, About("IMAGES", "Typical pictures or slides, which show every class.")
     ]
     out: Out
     _: KW_ONLY

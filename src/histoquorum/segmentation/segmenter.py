@@ -93,6 +93,10 @@ class Segmenter:
             raise InputError(f"{self.folder} changed during this run. Run `predict` again.")
         return TiledPredictor(engine, len(self.classes.classes), self.tiling)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process opens its own network."""
+        return {name: value for name, value in vars(self).items() if name != "_network"}
+
     @checked
     def predict(self, picture: Any, *, mpp: float | None = None) -> Prediction:
         """Segment one picture.

@@ -10,7 +10,13 @@ from safetensors.numpy import load_file
 
 from histoquorum.inference.compiled_cache import compiled_once
 from histoquorum.inference.quantising import quantise
-from histoquorum.inference.runtime import core, cpu_settings, has_fast_int8, reading_graph
+from histoquorum.inference.runtime import (
+    CpuNetwork,
+    core,
+    cpu_settings,
+    has_fast_int8,
+    reading_graph,
+)
 from histoquorum.networks.prediction.engine import StoredGraph
 
 _MOST_STREAMS = 8
@@ -19,7 +25,8 @@ _MOST_STREAMS = 8
 class CpuEngine:
     batch_pixels = 2**16  # a tile on each core is faster than a batch on all of them
 
-    def __init__(self, graph: StoredGraph) -> None:
+    def __init__(self, graph: StoredGraph, *, keep: bool = True) -> None:
+        """With `keep`, the compiled network goes through the user's cache."""
         ranges = graph.ranges if has_fast_int8() else None
 
         def read() -> Any:
@@ -31,7 +38,10 @@ class CpuEngine:
         self.streams = min(cpu_count(), _MOST_STREAMS)
         settings = cpu_settings(bfloat16=graph.bfloat16, streams=self.streams)
         with reading_graph():
-            self._network = compiled_once(f"{graph.digest} {bool(ranges)}", read, settings)
+            if keep:
+                self._network = compiled_once(f"{graph.digest} {bool(ranges)}", read, settings)
+            else:
+                self._network = CpuNetwork.compile(read(), settings)
         floats = "bfloat16" if settings["INFERENCE_PRECISION_HINT"] == "bf16" else "float32"
         self.arithmetic = f"int8 and {floats}" if ranges else floats
 

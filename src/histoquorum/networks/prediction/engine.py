@@ -24,7 +24,7 @@ class Engine(Protocol):
     streams: int  # how many batches it works on at once
 
     def logits(self, tiles: NDArray[np.uint8]) -> Any:
-        """From (tiles, height, width, 3) to (tiles, classes, height, width)."""
+        """From (tiles, height, width, 3) to each tile's (classes, height, width)."""
 
     def array(self, values: NDArray[np.float32]) -> Any: ...
 

@@ -111,7 +111,7 @@ class TiledPredictor:
     ) -> Generator[Any, None, None]:
         """Each tile's. Reading, the network and the caller all work at the same time."""
         engine = self.engine
-        per_batch = max(1, engine.batch_pixels // pixels)
+        per_batch = max(1, min(engine.batch_pixels, _STRIPE_VALUES // self.n_classes) // pixels)
         batches = on_threads(
             lambda batch: np.stack([canvas.read(*box) for box in batch]),
             iter(lambda: list(islice(boxes, per_batch)), []),

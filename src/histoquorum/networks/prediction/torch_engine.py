@@ -26,22 +26,23 @@ class TorchEngine:
         with needing_memory("use a smaller network"):
             self.model, self.hardware = freeze(model, hardware), hardware
         self.batch_pixels = _BATCH_PIXELS.get(hardware.device.type, 2**20)
+        # Apple's GPU shares the host's memory, and must not be used by two threads at once.
+        self._blending = hardware.device if hardware.is_gpu else torch.device("cpu")
         self._limit, self._turn = BatchLimit(_REMEDY), threading.Lock()
 
-    def logits(self, tiles: NDArray[np.uint8]) -> torch.Tensor:
+    def logits(self, tiles: NDArray[np.uint8]) -> list[torch.Tensor]:
         def run(part: NDArray[np.uint8]) -> torch.Tensor:
-            return self.model(torch.from_numpy(part).to(self.hardware.device)).float()
+            found = self.model(torch.from_numpy(part).to(self.hardware.device))
+            return found.float().to(self._blending)
 
         with self._turn, torch.no_grad(), self.hardware.autocast():
-            return self._limit.run(
-                lambda parts: torch.cat([run(tiles[part]) for part in parts]), len(tiles)
-            )
+            return [tile for part in self._limit.map(run, tiles) for tile in part]
 
     def array(self, values: NDArray[np.float32]) -> torch.Tensor:
-        return torch.from_numpy(values).to(self.hardware.device)
+        return torch.from_numpy(values).to(self._blending)
 
     def zeros(self, *shape: int) -> torch.Tensor:
-        return torch.zeros(shape, device=self.hardware.device)
+        return torch.zeros(shape, device=self._blending)
 
     def softmax(self, logits: Any) -> NDArray[np.float32]:
         return logits.softmax(dim=0).cpu().numpy()

@@ -22,13 +22,14 @@ from histoquorum.runs.results import Result
 from histoquorum.segmentation.graphs.precision import CROP, TrialCrops
 from histoquorum.segmentation.graphs.writing import write_model
 from histoquorum.segmentation.model_folder import ModelCard, read_model
+from histoquorum.segmentation.prediction.predict import list_images
 from histoquorum.segmentation.prediction.slide import slide_canvas
 from histoquorum.segmentation.requests import UpgradeRequest
 from histoquorum.segmentation.scales import ImageHeader, working_scale, working_shape
-from histoquorum.study.listing.pictures import list_pictures
 from histoquorum.study.slides import survey
 
 _CROPS, _CALIBRATING_EVERY = 64, 4
+_EARLIER_VIT_TILE = 320
 _TRIES = 100  # for each crop, at finding a slide's tissue
 
 
@@ -38,11 +39,11 @@ def upgrade(request: UpgradeRequest) -> Result:
 
     Lower precision is checked on crops of `images`, which need no masks. `model` stays as it is.
     """
-    folder, images, out = Path(request.model), Path(request.images), Path(request.out)
-    (card, weights), pictures = read_model(folder), list_pictures(images)
+    folder, out = Path(request.model), Path(request.out)
+    (card, weights), pictures = read_model(folder), list_images(request.images, out)
     if pictures.unreachable:
         raise BadFilesError(pictures.unreachable)
-    with output_folder(out, command="upgrade", inputs=[folder, images]) as stage:
+    with output_folder(out, command="upgrade", inputs=[folder, *pictures.files.values()]) as stage:
         scaling = working_scale(folder, card.scaling, request.mpp, request.image_mpp)
         files, rng = list(pictures.files.values()), np.random.default_rng(0)
         files = files[:: math.ceil(len(files) / _CROPS)]
@@ -52,19 +53,19 @@ def upgrade(request: UpgradeRequest) -> Result:
             count = _CROPS * done // len(files) - len(crops)
             crops += _crops(source, working_shape(source, scaling), card, count, rng)
         if len(crops) < 2:
-            raise InputError(f"Found no tissue in {images}. Give pictures like those you predict.")
+            raise InputError("Found no tissue in the images. Give some like those you predict.")
         checking = [crop for i, crop in enumerate(crops) if i % _CALIBRATING_EVERY]
         known = np.ones(len(card.classes.classes), np.bool_)
         trial = TrialCrops(crops[::_CALIBRATING_EVERY], checking, known)
 
         model = restore_network(card.architecture, card.normalisation, weights)
-        crop = card.training.get("recipe", {}).get("crop", card.tile)
-        tile = max(crop, kind_named(card.architecture.network).tile)
+        tile = kind_named(card.architecture.network).tile or card.tile
+        tile = card.tile if card.tile > max(tile, _EARLIER_VIT_TILE) else tile  # of a large --crop
         notes = write_model(stage.path, replace(card, tile=tile), model, lambda: trial)
         if (folder / "split.csv").is_file():
             shutil.copyfile(folder / "split.csv", stage.path / "split.csv")
         summary = [f"Copied {folder} to {out}, in today's format.", *notes]
-        stage.record = {"settings": request.settings, "summary": summary}
+        stage.record = {"settings": request.settings | {"images": None}, "summary": summary}
     return Result(out, {}, summary)
 
 

@@ -36,9 +36,10 @@ def write_model(
     """Returns what to tell the user. Without crops from `sample`, CPUs predict in float32."""
     (folder / WEIGHTS).write_bytes(dump_weights(model.cpu().eval()))
     card, notes = replace(card, tile_fit=_tile_fit(card, model), graph=None), []
+    small = sum(each.numel() for each in model.parameters()) < _FEWEST_WEIGHTS
     try:
-        graph, exact = _write_graph(folder, model)
-        if sample and sum(each.numel() for each in model.parameters()) >= _FEWEST_WEIGHTS:
+        graph, exact = _write_graph(folder, model, small)
+        if sample and not small:
             graph, note = choose_precision(folder, exact, graph, sample(), card.classes)
             notes.append(note)
         card = replace(card, graph=graph)
@@ -55,13 +56,13 @@ def _tile_fit(card: ModelCard, model: NormalisedNetwork) -> TileFit | None:
     return TileFit(getattr(model.network, "patch", STRIDE), margin) if margin else None
 
 
-def _write_graph(folder: Path, model: NormalisedNetwork) -> tuple[GraphCard, CpuEngine]:
+def _write_graph(folder: Path, model: NormalisedNetwork, keep: bool) -> tuple[GraphCard, CpuEngine]:
     """A trace can freeze a size or a branch, so it is checked on a tile of another shape."""
     example = torch.zeros(2, 2 * STRIDE, 3 * STRIDE, 3, dtype=torch.uint8)
     free = {0: "batch", 1: "height", 2: "width"}
     (folder / GRAPH).write_bytes(to_onnx_beside(folder / WEIGHTS, "network.", model, example, free))
     graph = GraphCard(file_digest(folder / GRAPH), None, bfloat16=False)
-    engine = CpuEngine(stored_graph(folder, graph))
+    engine = CpuEngine(stored_graph(folder, graph), keep=keep)
     tile = np.random.default_rng(0).integers(256, size=(1, 5 * STRIDE, STRIDE, 3), dtype=np.uint8)
     with torch.no_grad(), reading_graph():
         found, expected = engine.logits(tile), model(torch.from_numpy(tile)).numpy()

@@ -48,7 +48,7 @@ def predict(request: PredictRequest) -> Result:
     and keeps the results of earlier images.
     """
     model, out, image_mpp = Path(request.model), Path(request.out), request.image_mpp
-    pictures, card = _list_images(request.images, out), read_card(model)
+    pictures, card = list_images(request.images, out), read_card(model)
     if pictures.unreachable and not request.skip_bad:
         raise BadFilesError(pictures.unreachable)
     images = pictures.files
@@ -102,7 +102,7 @@ def predict(request: PredictRequest) -> Result:
     return result
 
 
-def _list_images(source: str | Path | Study | Mapping[str, Path], out: Path) -> Pictures:
+def list_images(source: str | Path | Study | Mapping[str, Path], out: Path) -> Pictures:
     if isinstance(source, Mapping):
         return Pictures(Path(), {name: Path(path) for name, path in source.items()})
     pictures = source.pictures if isinstance(source, Study) else list_pictures(Path(source))
