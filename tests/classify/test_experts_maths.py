@@ -157,5 +157,6 @@ def test_folds_keep_groups_whole_and_spread_classes(rows, n_folds):
 
 def test_a_class_from_one_group_is_not_calibrated_on(rng):
     y, groups = np.array([0, 1, 0, 1, 0, 2, 2]), np.array([0, 0, 1, 1, 2, 2, 2])
-    assert plan_holdout(encode(y, 3, np.ones(7)), groups, rng).rows.tolist() == [0, 1, 2, 3, 4]
-    assert not plan_holdout(encode(y, 3, np.ones(7)), y, rng).by_group
+    targets, every = encode(y, 3, np.ones(7)), np.arange(7)
+    assert plan_holdout(targets, groups, every, rng).rows.tolist() == [0, 1, 2, 3, 4]
+    assert not plan_holdout(targets, y, every, rng).by_group

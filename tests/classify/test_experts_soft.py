@@ -96,3 +96,35 @@ def test_held_out_rows_are_not_predicted_from_their_group_or_their_copies():
     assert auc(alike, None) > 0.99
     assert auc(alike, groups) < 0.7
     assert auc(centres, None) < 0.7
+
+
+def test_features_that_gave_away_their_labels_are_not_calibrated_on():
+    rng = np.random.default_rng(0)
+    y, groups = rng.integers(2, size=2400), np.arange(2400) // 20
+    learned = np.arange(2400) < 1000  # as an encoder's features are for its own training pictures
+    X = (y + rng.normal(size=2400) * np.where(learned, 0.05, 0.8))[:, None]
+    known, new = slice(1400), slice(1400, None)
+
+    def overconfidence(fresh):
+        model = GPExpertsClassifier()
+        held_out = model.fit_held_out(X[known], y[known], groups[known], fresh=fresh)
+        found = model.predict_proba(X[new])
+        return held_out.rows, found.max(axis=1).mean() - (found.argmax(axis=1) == y[new]).mean()
+
+    rows, gap = overconfidence(~learned[known])
+    assert rows.tolist() == list(range(1000, 1400))
+    assert abs(gap) < 0.05 < 0.1 < overconfidence(None)[1]
+
+
+def test_other_sizes_share_the_kernel_and_one_expert_is_the_exact_process():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 4))
+    y = (X[:, 0] * X[:, 1] > 0).astype(int)
+    model, one, three = GPExpertsClassifier().fit_sizes(X, y, None, [1, 3])
+    assert [each.n_experts_ for each in (model, one, three)] == [5, 1, 3]
+    np.testing.assert_array_equal(
+        model.predict_proba(X), GPExpertsClassifier().fit(X, y).predict_proba(X)
+    )
+    exact = GPExpertsClassifier(1, theta=model.theta_, noise=model.noise_).fit(X, y)
+    new = rng.normal(size=(50, 4))
+    np.testing.assert_allclose(one.predict_uncertainty(new), exact.predict_uncertainty(new))

@@ -48,6 +48,7 @@ class TrainingSet:
     y: NDArray[Any]
     groups: NDArray[Any] | None
     shares: Floats  # of the pictures, for each label
+    fresh: NDArray[np.bool_] | None = None  # the rows that a tuned encoder did not learn from
 
 
 class Dataset:

@@ -97,21 +97,23 @@ def cross_validate(
         pictures, test = split(dataset, folds, fold)
         train = dataset.training_set(pictures, recipe)
         unseen = train.space.transform(dataset.describe(test, recipe.names))
-        model = make_experts(recipe, len(train.X), pool.workers).fit(train.X, train.y, train.groups)
+        fitting = make_experts(recipe, len(train.X), pool.workers).fit_sizes(
+            train.X, train.y, train.groups, sizes, fresh=train.fresh
+        )
+        model = next(fitting)
+        for size, other in zip(sizes, fitting, strict=True):
+            record(size, test, other.predict_proba(unseen), other.classes_)
         explanation = model.explain(unseen, n_similar=0)
         record("experts", test, explanation.probabilities, model.classes_)
         uncertainty[test], shares[test] = explanation.uncertainty, train.shares
         fitted.append({"experts": model.n_experts_, "theta": model.theta_, "noise": model.noise_})
 
-        # These keep the fold's kernel, so that only K or the weights differ.
-        changes: dict[str | int, dict[str, Any]] = {size: {"n_experts": size} for size in sizes}
-        if "paper_weights" in rivals:
-            changes["paper_weights"] = {"n_experts": PAPER_EXPERTS, "weighting": "paper"}
-        for key, change in changes.items():
-            other: GPExpertsClassifier = clone(model)
-            other.set_params(theta=model.theta_, noise=model.noise_, **change)
-            other.fit(train.X, train.y, train.groups)
-            record(key, test, other.predict_proba(unseen), other.classes_)
+        if "paper_weights" in rivals:  # with the fold's kernel, so that little else differs
+            paper: GPExpertsClassifier = clone(model).set_params(
+                theta=model.theta_, noise=model.noise_, n_experts=PAPER_EXPERTS, weighting="paper"
+            )
+            paper.fit_held_out(train.X, train.y, train.groups, fresh=train.fresh)
+            record("paper_weights", test, paper.predict_proba(unseen), paper.classes_)
 
         every = np.arange(codes.shape[1])
         rng = np.random.default_rng([recipe.seed, fold])

@@ -1,6 +1,8 @@
 """The scikit-learn estimator."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, Self
@@ -140,8 +142,8 @@ class GPExpertsClassifier(ClassifierMixin, BaseEstimator):
         >>> GPExpertsClassifier().fit([[0], [1], [2], [3]], shares).predict([[0], [3]])
         array([0, 1])
         """
-        self._fit(X, y, groups, sample_weight)
-        return self
+        with self._fitting(X, y, groups, sample_weight, None):
+            return self
 
     def fit_held_out(
         self,
@@ -149,15 +151,46 @@ class GPExpertsClassifier(ClassifierMixin, BaseEstimator):
         y: ArrayLike,
         groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        *,
+        fresh: ArrayLike | None = None,
     ) -> HeldOut:
-        """As `fit`, and return the `probabilities` of the `rows` that were held out on the way."""
-        trainer, kept = self._fit(X, y, groups, sample_weight)
-        found = trainer.held_out()
+        """As `fit`, and return the `probabilities` of the `rows` that were held out on the way.
+
+        If the features were learned from some of these labels, `fresh` is True for each of the
+        other rows. Only those are held out, since the rest look easier than a new row would.
+        """
+        with self._fitting(X, y, groups, sample_weight, fresh) as (trainer, kept):
+            found = trainer.held_out()
         return HeldOut(kept[found.rows], self._by_class(found.probabilities))
 
-    def _fit(
-        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, sample_weight: ArrayLike | None
-    ) -> tuple[ExpertTrainer, Indices]:
+    def fit_sizes(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None,
+        sizes: Sequence[int],
+        *,
+        fresh: ArrayLike | None = None,
+    ) -> Iterator[Self]:
+        """Yield this classifier, fitted, and then a copy for each other K that shares its kernel
+        and calibration."""
+        with self._fitting(X, y, groups, None, fresh) as (trainer, kept):
+            yield self
+            for size in sizes:
+                other = copy(self)
+                other.ensemble_ = trainer.resized(size).among(self.ensemble_.points, kept)
+                yield other
+
+    @contextmanager
+    def _fitting(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None,
+        sample_weight: ArrayLike | None,
+        fresh: ArrayLike | None,
+    ) -> Iterator[tuple[ExpertTrainer, Indices]]:
+        """Fit, and lend out the trainer while its threads last, with the rows that it has."""
         settings = self._settings()
         rows, given = validate_data(self, X, y, dtype=[np.float64, np.float32], multi_output=True)
         weights = _read_weights(sample_weight, len(rows))
@@ -177,12 +210,13 @@ class GPExpertsClassifier(ClassifierMixin, BaseEstimator):
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         with thread_map(self.n_jobs) as mapper:
             points = self._scaled(rows, rows.dtype)
-            trainer = ExpertTrainer(points[used], targets, group_of, settings, rng, mapper)
+            free = np.flatnonzero(np.broadcast_to(fresh is None or fresh, len(rows))[used])
+            trainer = ExpertTrainer(points[used], targets, group_of, free, settings, rng, mapper)
             ensemble, losses = trainer.train(sizes)
-        self.ensemble_: Ensemble = ensemble.among(points, kept)
-        self.calibrated_by_group_ = trainer.holds_out_groups
-        self.validation_losses_ = dict(zip(sizes, losses, strict=True))
-        return trainer, kept
+            self.ensemble_: Ensemble = ensemble.among(points, kept)
+            self.calibrated_by_group_ = trainer.holds_out_groups
+            self.validation_losses_ = dict(zip(sizes, losses, strict=True))
+            yield trainer, kept
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The likeliest class of each row, or a 0/1 matrix of the labels likelier than not."""

@@ -11,6 +11,7 @@ from histoquorum.experts.folds import assign_folds
 from histoquorum.experts.labels import Targets
 
 _FOLDS = 10
+_NEVER = -1  # in place of a fold
 # Tenths are held out one after another until they have covered this many rows and groups.
 _ENOUGH_ROWS = 1400
 _ENOUGH_GROUPS = 30
@@ -34,11 +35,15 @@ class HeldOut:
 
 
 def plan_holdout(
-    targets: Targets, groups: NDArray[Any] | None, rng: np.random.Generator
+    targets: Targets, groups: NDArray[Any] | None, fresh: Indices, rng: np.random.Generator
 ) -> Holdout:
-    """Hold out whole groups; or single rows, if no class has rows in two groups."""
+    """Hold out whole groups; or single rows, if no class has rows in two groups.
+
+    Only the `fresh` rows are held out: those whose labels did not shape the features.
+    """
     y, codes, weights = targets.strata, targets.codes, targets.weights.astype(np.float64)
-    folds = assign_folds(y, groups, _FOLDS, rng)
+    folds = np.full(len(y), _NEVER)
+    folds[fresh] = assign_folds(y[fresh], None if groups is None else groups[fresh], _FOLDS, rng)
     usable, shares = np.zeros(len(y), bool), np.zeros((_FOLDS, codes.shape[1]))
     for fold in range(folds.max() + 1):
         inside = folds == fold
@@ -53,6 +58,6 @@ def plan_holdout(
             break
     # With one class held out there is nothing to tell apart.
     if groups is not None and not (y[usable] != y[usable][:1]).any():
-        return plan_holdout(targets, None, rng)
+        return plan_holdout(targets, None, fresh, rng)
     rows = np.sort(rng.permutation(np.flatnonzero(usable))[:_MAX_ROWS])
     return Holdout(folds, rows, shares[folds[rows]], by_group=groups is not None)

@@ -66,6 +66,7 @@ class ExpertTrainer:
         points: Floats,
         targets: Targets,
         groups: NDArray[Any] | None,
+        fresh: Indices,
         settings: Settings,
         rng: np.random.Generator,
         mapper: Mapper,
@@ -74,7 +75,7 @@ class ExpertTrainer:
         self._coding, self._codes, self._weights = targets.coding, targets.codes, targets.weights
         self._strata, self._groups = targets.strata, groups
         self._labels: Floats = self._codes - self._coding.prior.astype(points.dtype)
-        self._holdout: Holdout = plan_holdout(targets, groups, rng)
+        self._holdout: Holdout = plan_holdout(targets, groups, fresh, rng)
 
     def train(self, sizes: Sequence[int]) -> tuple[Ensemble, list[float]]:
         """The ensemble of whichever size does best, and each size's held-out log loss."""
@@ -90,16 +91,26 @@ class ExpertTrainer:
             found = best.trained.get(expert) or self._expert(tuning.kernel, best.members[expert])
             return self._lightened(found, best.members)
 
-        ensemble = Ensemble(
-            self._points,
-            best.centroids,
-            list(self._map(finished, range(len(best.members)))),
-            tuning.kernel,
-            self._coding,
-            tuning.weighting,
-            tuning.calibration,
-        )
+        experts = list(self._map(finished, range(len(best.members))))
+        ensemble = self._ensemble(best.centroids, experts, tuning.weighting)
         return ensemble, [loss / max(len(self._holdout.rows), 1) for loss in losses]
+
+    def resized(self, size: int) -> Ensemble:
+        """After `train`. Another number of experts, with the kernel, powers and calibration that
+        were chosen then: holding rows out again would take ten times as long."""
+        tuning, (centroids, members) = self._best.tuning, self._allocate(size)
+
+        def trained(own: Indices) -> Expert:
+            return self._lightened(self._expert(tuning.kernel, own), members)
+
+        weighting = replace(tuning.weighting, accuracies=np.ones(len(members)))
+        return self._ensemble(centroids, list(self._map(trained, members)), weighting)
+
+    def _ensemble(self, centroids: Floats, experts: list[Expert], weighting: Weighting) -> Ensemble:
+        kernel, calibration = self._best.tuning.kernel, self._best.tuning.calibration
+        return Ensemble(
+            self._points, centroids, experts, kernel, self._coding, weighting, calibration
+        )
 
     def held_out(self) -> HeldOut:
         """After `train`. Each part of the held-out rows is predicted as tuned on the others."""
@@ -131,15 +142,12 @@ class ExpertTrainer:
         keep = values * self._points.itemsize <= _KEPT_FACTOR_BYTES
         return expert if keep else replace(expert, factor=None)
 
+    def _allocate(self, size: int) -> tuple[Floats, list[Indices]]:
+        overlap, tolerance = self._settings.overlap, self._settings.tolerance
+        return allocate(self._points, size, overlap=overlap, tolerance=tolerance, rng=self._rng)
+
     def _best_of_size(self, size: int) -> _Candidate:
-        settings = self._settings
-        centroids, members = allocate(
-            self._points,
-            size,
-            overlap=settings.overlap,
-            tolerance=settings.tolerance,
-            rng=self._rng,
-        )
+        settings, (centroids, members) = self._settings, self._allocate(size)
         kernels = [self._likeliest_kernel(members)]
         if self._holdout.by_group:
             theta, noise = kernels[0].theta, kernels[0].noise

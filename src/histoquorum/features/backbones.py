@@ -4,10 +4,11 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import timm
+import torch
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 from timm.layers.mlp import SwiGLUPacked
-from torch import nn
+from torch import Tensor, nn
 
 from histoquorum.errors import InputError
 from histoquorum.features.published import Published, published
@@ -92,6 +93,22 @@ def patch_side(network: Any) -> int | None:
     if hasattr(network, "patch_embed") and getattr(network, "dynamic_img_size", False):
         return int(network.patch_embed.patch_size[0])
     return None
+
+
+def pooled_layers(network: Any, pixels: Tensor, *, mean_patch: bool) -> list[Tensor]:
+    """The mean maps of up to four depths, and then the usual output.
+
+    With `mean_patch`, that output is a transformer's class token beside the mean of its patches.
+    """
+    if hasattr(network, "forward_intermediates"):
+        last, maps = network.forward_intermediates(pixels)
+    else:
+        last, maps = network.forward_features(pixels), []
+    layers = [found.float().mean(dim=(2, 3)) for found in spread_depths(maps)]
+    if not mean_patch:
+        return [*layers, network.forward_head(last, pre_logits=True).float().flatten(1)]
+    patches = last[:, network.num_prefix_tokens :].float().mean(dim=1)
+    return [*layers, torch.cat([last[:, 0].float(), patches], dim=1)]
 
 
 def spread_depths(maps: list[T]) -> list[T]:

@@ -21,7 +21,7 @@ try:
         load_as_in_0_2,
         load_backbone,
         patch_side,
-        spread_depths,
+        pooled_layers,
     )
     from histoquorum.features.devices import BatchLimit, find_device, has_bfloat16, needing_memory
 except ImportError as error:
@@ -47,7 +47,7 @@ class Encoder:
         as_in_0_2: bool = False,
     ) -> None:
         self._device = find_device(device or ("mps" if torch.backends.mps.is_available() else None))
-        network = (load_as_in_0_2 if as_in_0_2 else _load)(architecture, weights)
+        network = (load_as_in_0_2 if as_in_0_2 else load_named)(architecture, weights)
         known = None if as_in_0_2 else published(architecture)
         # A transformer that does not pool gives every token, and those depend on where things lie.
         unpooled = isinstance(network, VisionTransformer) and not network.global_pool
@@ -85,10 +85,7 @@ class Encoder:
         return np.asarray(cv2.resize(rgb, size, interpolation=method))
 
     def encode(self, pictures: Sequence[NDArray[np.uint8]]) -> list[list[NDArray[np.float32]]]:
-        """For each resized picture, the mean maps of up to four depths, then the usual output.
-
-        Tissue is told apart largely by texture, which the last layer has learned to ignore.
-        """
+        """The `pooled_layers` of each resized picture."""
         results: list[list[NDArray[np.float32]]] = [[] for _ in pictures]
         for shape in {picture.shape for picture in pictures}:
             alike = [i for i, picture in enumerate(pictures) if picture.shape == shape]
@@ -99,25 +96,15 @@ class Encoder:
         return results
 
     def _layers(self, batch: NDArray[np.uint8]) -> list[NDArray[np.float32]]:
-        network = self._network
         autocast = torch.autocast(self._device.type, torch.bfloat16, enabled=self._reduced)
         with torch.inference_mode(), autocast:
             pixels = torch.from_numpy(batch).to(self._device).permute(0, 3, 1, 2)
             pixels = (pixels - self._mean) / self._deviation
-            if hasattr(network, "forward_intermediates"):
-                last, maps = network.forward_intermediates(pixels)
-            else:
-                last, maps = network.forward_features(pixels), []
-            layers = [found.float().mean(dim=(2, 3)) for found in spread_depths(maps)]
-            if self._mean_patch:
-                patches = last[:, network.num_prefix_tokens :].float().mean(dim=1)
-                layers.append(torch.cat([last[:, 0].float(), patches], dim=1))
-            else:
-                layers.append(network.forward_head(last, pre_logits=True).float().flatten(1))
+            layers = pooled_layers(self._network, pixels, mean_patch=self._mean_patch)
             return [layer.cpu().numpy() for layer in layers]
 
 
-def _load(architecture: str, weights: str | None) -> Any:
+def load_named(architecture: str, weights: str | None) -> Any:
     if not (":" in architecture or published(architecture) or timm.is_model(architecture)):
         raise InputError(
             f"{architecture!r} is not a known feature. Use paper, bow, dinov2 or the name of a "

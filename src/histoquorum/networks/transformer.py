@@ -54,12 +54,6 @@ class TransformerNet(nn.Module):
         logits = coarse.float() + self.refine(functional.relu(fine + context))
         return _resized(logits, pixels)[:, :, :height, :width]
 
-    def freeze_first_blocks(self) -> None:
-        self.encoder.requires_grad_(False)
-        first = int(_FROZEN_SHARE * len(self.encoder.blocks))
-        for part in (self.encoder.blocks[first:], self.encoder.norm):
-            part.requires_grad_(True)
-
     def parameter_groups(self) -> list[dict[str, Any]]:
         """Each with its `share` of the learning rate."""
         heads = (self.head, self.context, self.pixels, self.refine)
@@ -67,6 +61,13 @@ class TransformerNet(nn.Module):
             {"params": list(self.encoder.parameters()), "share": _ENCODER_RATE},
             {"params": [each for head in heads for each in head.parameters()]},
         ]
+
+
+def freeze_first_blocks(encoder: Any) -> None:
+    encoder.requires_grad_(False)
+    first = int(_FROZEN_SHARE * len(encoder.blocks))
+    for part in (encoder.blocks[first:], encoder.norm):
+        part.requires_grad_(True)
 
 
 def _resized(maps: Tensor, like: Tensor) -> Tensor:

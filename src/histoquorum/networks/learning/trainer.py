@@ -86,7 +86,8 @@ class Trainer:
     def steps(self, seconds: float | None = None) -> Iterator[Position]:
         """Train to the end of the schedule, pausing after each step.
 
-        With `seconds`, the schedule is that long, pauses included, and not a number of epochs.
+        With `seconds`, the schedule is that long, pauses included, unless the recipe's own
+        `epochs` are over sooner.
         """
         position = self.position
         parallel = torch.nn.parallel.DistributedDataParallel
@@ -103,8 +104,9 @@ class Trainer:
                 clock = torch.tensor(position.seconds, device=self.hardware.device)
                 distributed.broadcast(clock, 0)
                 position.seconds = clock.item()
-            done = position.seconds / seconds if seconds else position.step / self.total_steps
-            position.progress = min(done, 1)
+            by_time = position.seconds / seconds if seconds else 0
+            by_steps = position.step / self.total_steps if self.recipe.epochs or not seconds else 0
+            position.progress = min(max(by_time, by_steps), 1)
             yield position
 
     def take_loss(self) -> float:

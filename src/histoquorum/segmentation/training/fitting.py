@@ -16,7 +16,7 @@ from histoquorum.networks.learning.trainer import Trainer
 from histoquorum.networks.learning.validation import has_learned, validate
 from histoquorum.networks.recipe import RANDOM, Architecture, TrainingRecipe, Weights
 from histoquorum.networks.storage import dump_state, load_state
-from histoquorum.networks.transformer import TransformerNet
+from histoquorum.networks.transformer import TransformerNet, freeze_first_blocks
 from histoquorum.runs.parallel import Pool
 from histoquorum.wording import counted
 
@@ -62,7 +62,7 @@ def fit(job: TrainingJob, hardware: Hardware, pool: Pool, *, first: bool) -> Fit
     check_any_size(model, job.architecture)
     # By the job's weights, since a resumed run and the other processes are built from random ones.
     if isinstance(model.network, TransformerNet) and job.weights != RANDOM:
-        model.network.freeze_first_blocks()
+        freeze_first_blocks(model.network.encoder)
     trainer = Trainer(model, job.training, job.recipe, hardware, job.seed)
     history: list[dict[str, Any]] = []
     seconds = job.seconds and max(job.seconds - (time.perf_counter() - began), job.seconds / 2)

@@ -1,0 +1,1 @@
+"""Fine-tuning an encoder on the labelled pictures, for the experts to work on."""
