@@ -42,7 +42,7 @@ def test_guessing_is_said_first(data, tile, tmp_path):
     validated = hq.validate_classifier(table, tmp_path / "v", **QUICK)
     for result in (fitted, validated):
         assert "no better than guessing" in result.summary[0]
-        assert "--features paper+dinov2" in str(result)
+        assert "Try --minutes 10" in str(result)
         assert not result.metrics["better_than_guessing"]
     assert "no better than guessing" in validated.report.read_text(encoding="utf-8")
 

@@ -1,23 +1,40 @@
 """Labelled pictures with their features, and training on any part of them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from histoquorum.choices import Part
-from histoquorum.classification.extraction import Extracted, Extractor, extract, unreadable
+from histoquorum.classification.extraction import (
+    Extracted,
+    Extractor,
+    checked_source,
+    extract,
+    make_extractor,
+    unreadable,
+)
+from histoquorum.classification.feature_cache import Arrays
 from histoquorum.classification.labels.labelled_images import LabelledImages, LabelledPicture
 from histoquorum.classification.requests import FeatureOptions, Recipe
-from histoquorum.errors import BadFilesError, InputError
+from histoquorum.errors import BadFilesError, InputError, needs_extra
 from histoquorum.experts.arrays import Floats, Indices
 from histoquorum.experts.classifier import GPExpertsClassifier, default_experts
 from histoquorum.features.copies import likeness, number_copies
+from histoquorum.features.names import TUNED
 from histoquorum.features.space import Descriptions, FeatureSpace, fit_space
-from histoquorum.runs.parallel import worker_count
+from histoquorum.geometry.tissue import Pixels
+from histoquorum.io.images.brightness import Brightness
+from histoquorum.io.images.pictures import read_picture
+from histoquorum.runs.parallel import Pool, worker_count
 from histoquorum.wording import counted, listed
+
+if TYPE_CHECKING:
+    from histoquorum.classification.tuning.tuner import Tuned
 
 _LIKENESS = "pixels+likeness"  # the + keeps it from being a user's feature
 
@@ -48,7 +65,12 @@ class TrainingSet:
     y: NDArray[Any]
     groups: NDArray[Any] | None
     shares: Floats  # of the pictures, for each label
-    fresh: NDArray[np.bool_] | None = None  # the rows that a tuned encoder did not learn from
+    tuned: "Tuned | None"
+
+    @property
+    def fresh(self) -> NDArray[np.bool_] | None:
+        """The rows that the tuned encoder did not learn from."""
+        return self.tuned.fresh if self.tuned else None
 
 
 class Dataset:
@@ -85,18 +107,66 @@ class Dataset:
             for name in names
         }
 
-    def training_set(self, pictures: Indices, recipe: Recipe) -> TrainingSet:
+    def training_set(
+        self, pictures: Indices, recipe: Recipe, options: FeatureOptions, spent: float = 0
+    ) -> TrainingSet:
+        """`spent` is how many seconds of the recipe's time are gone."""
         # A picture that is there twice counts once, or calibration would be tested on its own data.
         identity = np.c_[self.contents[pictures], self.y[pictures]]
         pictures = pictures[np.sort(np.unique(identity, axis=0, return_index=True)[1])]
-        space, vectors = fit_space(
-            self.describe(pictures, recipe.names, recipe.augment), recipe.seed
-        )
+        described, tuned = {**self.describe(pictures, recipe.names, recipe.augment)}, None
+        if recipe.minutes:
+            tuned, described[TUNED] = self._tune(pictures, recipe, options, spent)
+        space, vectors = fit_space(described, recipe.seed)
         rows = np.tile(pictures, 1 + recipe.augment)
         # For the same reason, a picture and its restained copies are held out together.
         groups = self.groups[rows] if self.groups is not None else rows if recipe.augment else None
         y, shares = self.targets(rows)
-        return TrainingSet(pictures, space, vectors, y, groups, shares)
+        return TrainingSet(pictures, space, vectors, y, groups, shares, tuned)
+
+    def vectors(self, pictures: Indices, train: TrainingSet) -> Floats:
+        """Those of other pictures, in the space of a training set."""
+        described = {**self.describe(pictures, set(train.space.names) - {TUNED})}
+        if tuned := train.tuned:
+            read = self._reader(pictures)
+            described[TUNED] = tuned.describe(
+                lambda i: tuned.view.cut(read(i)), len(pictures), Pool()
+            )
+        return train.space.transform(described)
+
+    def _reader(self, pictures: Indices) -> Callable[[int], Pixels]:
+        return partial(_read, [self.data.examples[i].path for i in pictures], self.brightness)
+
+    def _tune(
+        self, pictures: Indices, recipe: Recipe, options: FeatureOptions, spent: float
+    ) -> tuple["Tuned", list[Arrays]]:
+        from histoquorum.classification.tuning.tuner import Lesson, tune
+
+        assert recipe.tuned and recipe.minutes
+        y, _ = self.targets(pictures)
+        targets = (y if y.ndim == 2 else self.codes[pictures]).astype(np.float32)
+        # Copies that differ in their labels are still both here, and must stay together.
+        groups = (self.contents if self.groups is None else self.groups)[pictures]
+        lesson = Lesson(self._reader(pictures), y, targets, self.data.exclusive, groups)
+        seconds = max(60 * recipe.minutes - spent, 30 * recipe.minutes)
+        pool = Pool(options.workers, options.progress)
+        return tune(recipe.tuned, lesson, seconds, options.device, recipe.seed, pool)
+
+
+def _read(paths: Sequence[Path], brightness: Brightness, index: int) -> Pixels:
+    return read_picture(paths[index], brightness)
+
+
+def make_extractors(recipe: Recipe, device: str | None) -> dict[str, Extractor]:
+    """Those of the features that stay as they are. An encoder that cannot be tuned fails here."""
+    if recipe.tuned:
+        architecture, _ = checked_source(recipe.tuned)
+        try:
+            from histoquorum.classification.tuning.tuner import check_tunable
+        except ImportError as error:
+            raise needs_extra("--minutes needs", "deep", error) from None
+        check_tunable(architecture, device)
+    return {name: make_extractor(name, device) for name in recipe.names}
 
 
 def load_dataset(

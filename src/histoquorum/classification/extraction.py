@@ -46,6 +46,17 @@ class Extractor:
     finish: Callable[[Sequence[Arrays]], Sequence[Arrays]] | None = None
 
 
+@dataclass(frozen=True)
+class NetworkExtractor(Extractor):
+    """Travels to a cluster's worker as a call, to be loaded there once, for that hardware."""
+
+    load: "partial[Extractor] | None" = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        assert self.load
+        return self.load.func, self.load.args
+
+
 @dataclass
 class Extracted:
     """The features of the files that could be read."""
@@ -66,13 +77,7 @@ def make_extractor(name: str, device: str | None = None, stored: str | None = No
         return Extractor(name, lambda picture: [picture.colour(), picture.descriptors()])
     if name == REGIONS:
         return Extractor(name, lambda picture: [picture.regions()])
-    architecture, weights = encoder_source(name)
-    if weights is None and Path(name).is_file():
-        raise InputError(f"{name} is a file. Name its architecture too, as in resnet50={name}.")
-    if weights and not Path(weights).is_file():
-        raise InputError(
-            f"The weights {weights} do not exist. Give their file in --features NAME=FILE."
-        )
+    architecture, weights = checked_source(name)
     from histoquorum.features.encoder import Encoder
 
     def earlier() -> Encoder | None:
@@ -89,24 +94,24 @@ def make_extractor(name: str, device: str | None = None, stored: str | None = No
         encoder = found
     if encoder.fingerprint != stored:
         encoder = earlier() or encoder
-    return _EncoderExtractor(
+    return NetworkExtractor(
         encoder.fingerprint,
         lambda picture: [encoder.resize(picture.rgb)],
         lambda batch: encoder.encode([arrays[0] for arrays in batch]),
-        name,
-        device,
+        partial(_load_on_worker, anchored(name), device, encoder.fingerprint),
     )
 
 
-@dataclass(frozen=True)
-class _EncoderExtractor(Extractor):
-    """Travels to a cluster's worker by name, to be loaded there once, for that hardware."""
-
-    name: str = ""
-    device: str | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _load_on_worker, (anchored(self.name), self.device, self.fingerprint)
+def checked_source(name: str) -> tuple[str, str | None]:
+    """An encoder's architecture, and its file of weights if it has one."""
+    architecture, weights = encoder_source(name)
+    if weights is None and Path(name).is_file():
+        raise InputError(f"{name} is a file. Name its architecture too, as in resnet50={name}.")
+    if weights and not Path(weights).is_file():
+        raise InputError(
+            f"The weights {weights} do not exist. Give their file in --features NAME=FILE."
+        )
+    return architecture, weights
 
 
 @lru_cache(maxsize=4)

@@ -1,12 +1,20 @@
 """`classify fit`: labelled pictures to a model file."""
 
+import time
 from dataclasses import asdict, replace
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 from histoquorum.arguments import takes
-from histoquorum.classification.dataset import Dataset, TrainingSet, load_dataset, make_experts
-from histoquorum.classification.extraction import anchored, make_extractor
+from histoquorum.classification.dataset import (
+    Dataset,
+    TrainingSet,
+    load_dataset,
+    make_experts,
+    make_extractors,
+)
+from histoquorum.classification.extraction import anchored
 from histoquorum.classification.image_classifier import ImageClassifier
 from histoquorum.classification.labels.labelled_images import describe_data, labels_of
 from histoquorum.classification.model_file import refuse_overwrite, save_classifier
@@ -27,25 +35,29 @@ from histoquorum.wording import counted, listed
 @on_cluster
 def fit_classifier(request: FitRequest) -> Result:
     """Train on `data`, or on its training part if it is split, and write the file `out`."""
+    started = time.perf_counter()
     labelled, out, recipe = labels_of(request), Path(request.out), request.recipe or Recipe()
     pool = Pool(request.workers, request.progress)
     refuse_overlap(out, labelled.inputs)
     refuse_overwrite(out)
     check_mpp(None, request.image_mpp)
     with output_file(out) as draft:
-        extractors = {name: make_extractor(name, request.device) for name in recipe.names}
+        extractors = make_extractors(recipe, request.device)
         dataset = load_dataset(labelled, recipe, extractors, request)
+        spent = time.perf_counter() - started
+        train = dataset.training_set(dataset.trainable, recipe, request, spent)
         pool.report("Training", 0, 1)
-        train = dataset.training_set(dataset.trainable, recipe)
         classifier = make_experts(recipe, len(train.X), pool.workers)
-        held_out = classifier.fit_held_out(train.X, train.y, train.groups)
+        held_out = classifier.fit_held_out(train.X, train.y, train.groups, fresh=train.fresh)
+        encoder = train.tuned.stored() if train.tuned else None
+        fingerprints = [each.fingerprint for each in (*extractors.values(), encoder) if each]
         shares = train.shares[classifier.classes_] if recipe.balanced else None
         used, root = dataset.data, dataset.data.root
         paths = [used.examples[index].path for index in train.pictures]
         model = ImageClassifier(
             labels=[used.labels[index] for index in classifier.classes_],
-            space=replace(train.space, names=[anchored(name) for name in recipe.names]),
-            fingerprints=[extractor.fingerprint for extractor in extractors.values()],
+            space=replace(train.space, names=[anchored(name) for name in train.space.names]),
+            fingerprints=fingerprints,
             brightness=dataset.brightness,
             classifier=classifier,
             training_folder=str(root.resolve()),
@@ -56,14 +68,18 @@ def fit_classifier(request: FitRequest) -> Result:
             settings=asdict(recipe) | {"grouped_by": used.grouped_by, "skipped": used.problems},
             shares=shares,
             tile=TileSize.of(paths, request.image_mpp),
+            encoder=encoder,
             training_labels=["; ".join(sorted(used.examples[i].labels)) for i in train.pictures],
         )
         save_classifier(draft, model)
     pool.report("Training", 1, 1)
     done = "Only the train part was trained on. " * bool(used.split_by)
     done += f"Experts: {classifier.n_experts_}. Model: {out}"
-    metrics, summary = {"images": len(dataset.trainable)}, describe_data(used)
-    summary.append(f"The pictures are of {model.tile.describe()}.")
+    metrics: dict[str, Any] = {"images": len(dataset.trainable)}
+    summary = [*describe_data(used), f"The pictures are of {model.tile.describe()}."]
+    if train.tuned:
+        summary.append(str(train.tuned))
+        metrics["tuned"] = train.tuned.record
     if outcome := _outcome(dataset, train, held_out, model):
         metrics |= without_nan(held_out_scores(outcome)) | {"held_out": len(outcome.truth)}
         summary = [*guessing_warning(outcome, recipe), *summary, _scored(outcome, model)]

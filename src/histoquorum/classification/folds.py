@@ -10,7 +10,7 @@ from sklearn.base import clone
 from histoquorum.classification.dataset import Dataset, make_experts
 from histoquorum.classification.extraction import REGIONS
 from histoquorum.classification.labels.held_out import tested_part
-from histoquorum.classification.requests import Recipe
+from histoquorum.classification.requests import FeatureOptions, Recipe
 from histoquorum.errors import InputError
 from histoquorum.experts.arrays import Floats, Indices
 from histoquorum.experts.baselines import models as baselines
@@ -33,7 +33,7 @@ class CrossValidation:
     methods: dict[str, Outcome]  # "experts", and any of "paper_weights", "m1", "m2"
     by_size: dict[int, Outcome]  # the experts again, for each K
     uncertainty: Floats
-    fitted: list[dict[str, float]]  # per fold: K, θ and the noise
+    fitted: list[dict[str, Any]]  # per fold: K, θ, the noise and any tuning
 
 
 def plan_folds(dataset: Dataset, n_folds: int, seed: int) -> Indices:
@@ -74,14 +74,16 @@ def cross_validate(
     rivals: Sequence[str] = (),
     m1_encoder: str = "",
     sizes: Sequence[int] = (),
-    pool: Pool,
+    options: FeatureOptions,
 ) -> CrossValidation:
     """Test the recipe, the `rivals` named in `CrossValidation.methods`, and each K in `sizes`."""
     codes, exclusive = dataset.codes, dataset.data.exclusive
+    pool = Pool(options.workers, options.progress)
     methods = [*rivals, "experts"]
     keys: list[str | int] = [*methods, *sizes]
     found = {key: np.zeros(codes.shape) for key in keys}
-    uncertainty, fitted = np.zeros(len(dataset)), []
+    uncertainty = np.zeros(len(dataset))
+    fitted: list[dict[str, Any]] = []
     shares = np.zeros(codes.shape)  # in the training part of each picture's fold
     n_folds, done = int(folds.max()) + 1, 0
 
@@ -95,8 +97,8 @@ def cross_validate(
     pool.report("Models", 0, n_folds * len(found))
     for fold in range(n_folds):
         pictures, test = split(dataset, folds, fold)
-        train = dataset.training_set(pictures, recipe)
-        unseen = train.space.transform(dataset.describe(test, recipe.names))
+        train = dataset.training_set(pictures, recipe, options)
+        unseen = dataset.vectors(test, train)
         fitting = make_experts(recipe, len(train.X), pool.workers).fit_sizes(
             train.X, train.y, train.groups, sizes, fresh=train.fresh
         )
@@ -107,6 +109,7 @@ def cross_validate(
         record("experts", test, explanation.probabilities, model.classes_)
         uncertainty[test], shares[test] = explanation.uncertainty, train.shares
         fitted.append({"experts": model.n_experts_, "theta": model.theta_, "noise": model.noise_})
+        fitted[-1] |= {"tuned": train.tuned.record} if train.tuned else {}
 
         if "paper_weights" in rivals:  # with the fold's kernel, so that little else differs
             paper: GPExpertsClassifier = clone(model).set_params(

@@ -16,8 +16,10 @@ from histoquorum.arguments import checked
 from histoquorum.classification.extraction import Extracted, Extractor, extract, make_extractor
 from histoquorum.classification.requests import FeatureOptions
 from histoquorum.classification.slides.tiles import TileSize
+from histoquorum.classification.tuning.stored import TunedEncoder
 from histoquorum.errors import InputError
 from histoquorum.experts.classifier import Explanation, GPExpertsClassifier
+from histoquorum.features.names import TUNED
 from histoquorum.features.space import FeatureSpace
 from histoquorum.io.images.brightness import Brightness
 from histoquorum.io.images.pictures import array_to_rgb
@@ -67,6 +69,7 @@ class ImageClassifier:
     tile: TileSize = field(default_factory=TileSize)
     device: str | None = None  # for its encoders; not stored
     training_labels: list[str] = field(default_factory=list)  # of each picture; older files lack it
+    encoder: TunedEncoder | None = None  # gives the feature TUNED
 
     @property
     def exclusive(self) -> bool:
@@ -75,7 +78,12 @@ class ImageClassifier:
     @cached_property
     def extractors(self) -> dict[str, Extractor]:
         stored = zip(self.space.names, self.fingerprints, strict=False)
-        extractors = {name: make_extractor(name, self.device, own) for name, own in stored}
+        extractors = {
+            name: self.encoder.extractor(self.device)
+            if self.encoder and name == TUNED
+            else make_extractor(name, self.device, own)
+            for name, own in stored
+        }
         found = [extractor.fingerprint for extractor in extractors.values()]
         if found != self.fingerprints or len(found) != len(self.space.names):
             raise InputError(

@@ -1,4 +1,4 @@
-"""The classifier's file: a ZIP of model.json and NumPy arrays, with no pickle."""
+"""The classifier's file: a ZIP of model.json, NumPy arrays and any tuned encoder. No pickle."""
 
 import json
 import math
@@ -13,14 +13,15 @@ from histoquorum._version import __version__
 from histoquorum.arguments import checked
 from histoquorum.classification.image_classifier import ImageClassifier
 from histoquorum.classification.slides.tiles import TileSize
+from histoquorum.classification.tuning.stored import TunedEncoder
 from histoquorum.errors import InputError
 from histoquorum.experts.state import from_state, to_state
-from histoquorum.features.names import split_features
+from histoquorum.features.names import TUNED, split_features
 from histoquorum.features.space import FeatureSpace
 from histoquorum.io.images.brightness import AS_IN_0_2, Brightness
 
 FORMAT = "histoquorum-classifier"
-FORMAT_VERSION = 2  # added `brightness`
+FORMAT_VERSION = 3  # 2 added `brightness`; 3, `encoder` and its two files
 MAX_BYTES = 16 * 2**30
 _HEADER = "model.json"
 _MAX_PACKING = 100  # we store members as they are; a user's archiver may have packed them
@@ -56,6 +57,7 @@ def save_classifier(path: Path, model: ImageClassifier) -> None:
         "brightness": vars(model.brightness),
         "balanced_by": None if model.shares is None else model.shares.tolist(),
         "tile": vars(model.tile),
+        "encoder": model.encoder.to_json() if model.encoder else None,
         "settings": model.settings,
         "classifier": values,
         "training_folder": model.training_folder,
@@ -64,6 +66,8 @@ def save_classifier(path: Path, model: ImageClassifier) -> None:
     }
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
+        for name, content in model.encoder.files.items() if model.encoder else ():
+            archive.writestr(zipfile.ZipInfo(name), content)
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
@@ -91,6 +95,8 @@ def load_classifier(
             header = _header(archive, path)
             members = (each for each in archive.infolist() if each.filename.endswith(".npy"))
             arrays = {each.filename[:-4]: _array(archive, each) for each in members}
+            tuned = header.get("encoder")
+            encoder = TunedEncoder.read(archive, tuned) if tuned else None
         labels, names, fingerprints, images = (
             [str(item) for item in header[key]]
             for key in ("labels", "features", "fingerprints", "training_images")
@@ -98,6 +104,10 @@ def load_classifier(
         classifier = from_state(header["classifier"], arrays)
         if len(labels) != len(classifier.classes_) or not (names and images):
             raise ValueError("its labels or features do not match its classifier")
+        if encoder and encoder.fingerprint != fingerprints[-1]:
+            raise ValueError("its encoder is not the one that it was fitted with")
+        if encoder and moved and TUNED not in moved:
+            moved.append(TUNED)
         space = FeatureSpace(moved or names, arrays["codebook"], arrays["block_scales"])
         if not (np.isfinite(space.codebook).all() and (space.scales > 0).all()):
             raise ValueError("its scales or visual words are not numbers")
@@ -124,6 +134,7 @@ def load_classifier(
             tile,
             device,
             training_labels=[str(each) for each in header.get("training_labels", [])],
+            encoder=encoder,
         )
     except (InputError, MemoryError, PermissionError):
         raise

@@ -1,5 +1,6 @@
 """The arguments of `classify fit`, `classify predict` and `classify validate`."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Union
 
 from histoquorum.arguments import About, check_arguments
 from histoquorum.errors import InputError
-from histoquorum.features.names import split_features
+from histoquorum.features.names import PAPER, WORDS, split_features
 from histoquorum.runs.options import ClusterOptions, Out, Seed, White, WorkerOptions
 from histoquorum.study.options import (
     AnyStudy,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from histoquorum.classification.labels.labelled_images import LabelledImages
 
 MAX_COPIES = 16
+USUALLY_TUNED = "dinov2"
 
 ErrorRate = Annotated[
     float, About("SHARE", "Refer a picture to a person if its label's risk of error is higher.")
@@ -34,8 +36,13 @@ class Recipe:
     """How a classifier is trained; `fit` and `validate` take the same."""
 
     features: Annotated[
-        str, About("NAME", "paper, bow, dinov2, uni, a timm name or NAME=FILE; join with +.")
-    ] = "paper"
+        str,
+        About(
+            "NAME",
+            "paper, bow, dinov2, uni, a timm name or NAME=FILE; join with +. By default paper, "
+            f"or with --minutes {USUALLY_TUNED}.",
+        ),
+    ] = ""
     experts: Annotated[
         str | int, About("K", "A number; auto, which grows with the data; or best of several.")
     ] = "auto"
@@ -45,6 +52,9 @@ class Recipe:
     augment: Annotated[int, About("N", "Also train on N restained copies of each picture.")] = 0
     seed: Seed = 0
     balanced: Annotated[bool, About("", "Decide labels as if they were equally common.")] = False
+    minutes: Annotated[
+        float | None, About("N", "Fine-tune the encoder, in this time for each model.")
+    ] = None
 
     def __post_init__(self) -> None:
         check_arguments(Recipe, "Recipe", (), vars(self))
@@ -56,10 +66,23 @@ class Recipe:
             raise InputError(f"--weighting must be variance or paper, not {self.weighting!r}.")
         if not 0 <= self.augment <= MAX_COPIES:
             raise InputError(f"--augment must be from 0 to {MAX_COPIES}, not {self.augment}.")
+        if self.minutes is not None and not 0 < self.minutes < math.inf:
+            raise InputError(f"--minutes must be a positive number, not {self.minutes}.")
+        if self.minutes and self.augment:
+            raise InputError("Leave out --augment: with --minutes, tuning restains the pictures.")
+        usual = USUALLY_TUNED if self.minutes else PAPER
+        object.__setattr__(self, "features", self.features or usual)
+
+    @property
+    def tuned(self) -> str | None:
+        """The encoder to fine-tune: the first among the features."""
+        encoders = (name for name in split_features(self.features) if name not in (PAPER, WORDS))
+        return next(encoders, USUALLY_TUNED) if self.minutes else None
 
     @property
     def names(self) -> list[str]:
-        return split_features(self.features)
+        """The features that stay as they are."""
+        return [name for name in split_features(self.features) if name != self.tuned]
 
 
 @dataclass(frozen=True)

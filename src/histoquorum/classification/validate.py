@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from histoquorum.arguments import takes
-from histoquorum.classification.dataset import Dataset, load_dataset
+from histoquorum.classification.dataset import Dataset, load_dataset, make_extractors
 from histoquorum.classification.extraction import REGIONS, Extractor, make_extractor
 from histoquorum.classification.folds import CrossValidation, cross_validate, plan_folds
 from histoquorum.classification.labels.held_out import tested_part
@@ -28,7 +28,6 @@ from histoquorum.metrics.classification import Outcome
 from histoquorum.metrics.referral import Referral
 from histoquorum.runs.cluster import on_cluster
 from histoquorum.runs.output import output_folder, without_nan, write_json
-from histoquorum.runs.parallel import Pool
 from histoquorum.runs.results import Result
 
 METRICS_VERSION = 1
@@ -44,7 +43,7 @@ def validate_classifier(request: ValidateRequest) -> Result:
     folds, m1_encoder, max_experts = request.folds, request.m1_encoder, request.max_experts
     referral = Referral(request.error_rate)
     with output_folder(out, command="classify validate", inputs=labelled.inputs) as stage:
-        extractors = {name: make_extractor(name, request.device) for name in recipe.names}
+        extractors = make_extractors(recipe, request.device)
         rivals, notes = _add_baselines(extractors, request)
         labelled = replace(labelled, notes=[*labelled.notes, *notes])
         dataset = load_dataset(labelled, recipe, extractors, request)
@@ -55,7 +54,7 @@ def validate_classifier(request: ValidateRequest) -> Result:
             rivals=rivals,
             m1_encoder=m1_encoder,
             sizes=range(1, max_experts + 1),
-            pool=Pool(request.workers, request.progress),
+            options=request,
         )
         outcome = result.methods["experts"]
         read = replace(dataset.data, notes=dataset.data.notes + _unlearnable(dataset, result))
@@ -185,7 +184,7 @@ def _metrics(
         "images": len(data.examples),
         "labels": dict(zip(data.labels, outcome.truth.sum(axis=0).tolist(), strict=True)),
         "multilabel": not data.exclusive,
-        "features": "+".join(recipe.names),
+        "features": "+".join(recipe.names + [f"tuned {recipe.tuned}"] * bool(recipe.tuned)),
         "tested_part": tested_part(example.part for example in data.examples),
         "grouped_by": data.grouped_by,
         "groups": None if groups is None else len(np.unique(groups)),

@@ -3,7 +3,6 @@
 from typing import Any
 
 from histoquorum.classification.requests import Recipe
-from histoquorum.features.names import PAPER, WORDS
 from histoquorum.metrics.classification import Outcome
 
 _USEFUL_AUC = 0.6
@@ -25,9 +24,11 @@ def guessing_warning(outcome: Outcome, recipe: Recipe) -> list[str]:
     remedies = {
         f"--balanced, since its AUC of {auc:.2f} shows that it ranks the pictures better than it "
         "labels them": auc >= _USEFUL_AUC and not recipe.balanced,
-        "a pretrained encoder, as in --features paper+dinov2": set(recipe.names) <= {PAPER, WORDS},
-        "tiles cut closely around what decides the label, since the features describe the whole "
-        "tile and lose a small object such as one cell": True,
+        "--minutes 10, which fine-tunes an encoder. Without that, the features describe the whole "
+        "tile and lose a small object such as one cell": not recipe.minutes,
+        "more --minutes, and tiles that have what decides the label at their centre": bool(
+            recipe.minutes
+        ),
         "more pictures of the rarest label, and a check that each label is with its picture": True,
     }
     return [

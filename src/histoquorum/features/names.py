@@ -4,6 +4,7 @@ from histoquorum.errors import InputError
 
 PAPER = "paper"
 WORDS = "bow"
+TUNED = "tuned"  # a classifier's own encoder, which its file holds
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 _ALIASES = {"dinov2": DINOV2}
 
@@ -13,7 +14,7 @@ def split_features(features: str) -> list[str]:
     names = [name.strip() for name in features.split("+")]
     if not all(names):
         raise InputError(f"{features!r} is not a list of features. Write, say, paper+dinov2.")
-    own = {PAPER, WORDS, *_ALIASES}
+    own = {PAPER, WORDS, TUNED, *_ALIASES}
     return list(dict.fromkeys(name.lower() if name.lower() in own else name for name in names))
 
 

@@ -6,7 +6,7 @@ import torch
 from timm.models import VisionTransformer
 from torch import Tensor, nn
 
-from histoquorum.features.backbones import pooled_layers
+from histoquorum.features.backbones import patch_side, pooled_layers
 from histoquorum.networks.building import NormalisedNetwork
 from histoquorum.networks.transformer import freeze_first_blocks
 
@@ -57,3 +57,9 @@ def on_bytes(network: nn.Module, encoder: Any) -> NormalisedNetwork:
     config = encoder.pretrained_cfg
     model: Any = NormalisedNetwork(network, config["mean"], config["std"])
     return model.to(memory_format=torch.channels_last)
+
+
+def fix_side(encoder: Any, side: int) -> None:
+    """Resample a transformer's position embedding once, and not for every batch."""
+    if patch_side(encoder):
+        encoder.set_input_size((side, side))

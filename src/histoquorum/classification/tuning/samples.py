@@ -34,6 +34,12 @@ class ViewedPictures:
                 self._kept[picture] = found
         return found
 
+    def keep(self, pictures: Indices) -> None:
+        """Read them now, or each of a GPU's loaders would keep copies of its own."""
+        for picture in pictures.tolist():
+            if len(self._kept) * self[picture].nbytes >= _KEPT_BYTES:
+                break
+
     def plain(self, picture: int) -> Pixels:
         return middle(self[picture], self.view.side)
 

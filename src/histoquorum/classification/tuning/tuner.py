@@ -1,0 +1,184 @@
+"""Fine-tuning an encoder within a time: choose its view, train it, and describe the pictures."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+from numpy.typing import NDArray
+from timm.models import VisionTransformer
+
+from histoquorum.classification.extraction import checked_source
+from histoquorum.classification.feature_cache import Arrays
+from histoquorum.classification.tuning.describing import TorchDescriber
+from histoquorum.classification.tuning.network import Learning, fix_side, on_bytes
+from histoquorum.classification.tuning.probing import try_views
+from histoquorum.classification.tuning.samples import (
+    LabelledSamples,
+    ViewedPictures,
+    class_loss,
+    label_loss,
+)
+from histoquorum.classification.tuning.storage import store_describer
+from histoquorum.classification.tuning.stored import MOST_TURNS, TunedEncoder, by_layer
+from histoquorum.classification.tuning.view import View
+from histoquorum.errors import InputError
+from histoquorum.experts.arrays import Floats, Indices
+from histoquorum.experts.folds import assign_folds
+from histoquorum.features.backbones import patch_side
+from histoquorum.features.encoder import load_named
+from histoquorum.features.published import ENCODERS, published
+from histoquorum.geometry.tissue import Pixels
+from histoquorum.networks.hardware import Hardware
+from histoquorum.networks.learning.trainer import Trainer
+from histoquorum.networks.recipe import TrainingRecipe
+from histoquorum.runs.parallel import Pool
+from histoquorum.wording import counted
+
+_CONVOLUTIONAL = TrainingRecipe(
+    batch_size=32, epochs=60, learning_rate=1e-3, warm_up=0.1, gradient_limit=1
+)
+_TRANSFORMER = replace(_CONVOLUTIONAL, learning_rate=5e-5)
+_FEWEST_STEPS = 300
+_PROBING, _DESCRIBING = 0.06, 0.1  # shares of the time
+_PARTS, _MOST_HELD_OUT = 6, 1500
+_BATCH = 32
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """The pictures to tune on, by their places in these arrays."""
+
+    read: Callable[[int], Pixels]
+    y: NDArray[Any]  # as the experts take it
+    targets: Floats  # (pictures, labels) shares of the votes, or 0 and 1
+    exclusive: bool
+    groups: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Tuned:
+    architecture: str
+    view: View
+    describer: TorchDescriber
+    fresh: NDArray[np.bool_]  # the lesson's pictures that it did not learn from
+    steps: int
+
+    def describe(self, cuts: Callable[[int], Pixels], count: int, pool: Pool) -> list[Arrays]:
+        """The layers of `count` pictures, given each one's view."""
+        found, widths = [], self.describer.widths(self.view.side)
+        for start in range(0, count, _BATCH):
+            batch = [cuts(index) for index in range(start, min(start + _BATCH, count))]
+            found += by_layer(self.describer(batch), widths)
+            pool.report("Tuned features", len(found), count)
+        return found
+
+    def stored(self) -> TunedEncoder:
+        return store_describer(self.describer, self.architecture, self.view)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        own = {"encoder": self.architecture, "steps": self.steps, "held_out": int(self.fresh.sum())}
+        return own | vars(self.view) | {"turns": self.describer.network.turns}
+
+    def __str__(self) -> str:
+        return (
+            f"Tuned {self.architecture} for {counted(self.steps, 'step')} on "
+            f"{self.describer.hardware}. It looks at {self.view.describe()}."
+        )
+
+
+def check_tunable(architecture: str, device: str | None) -> None:
+    """A model's file names the architecture, so a name that needs other files will not do."""
+    Hardware.find(device)
+    if not (published(architecture) or (":" not in architecture and timm.is_model(architecture))):
+        raise InputError(
+            f"{architecture!r} cannot be tuned. Use dinov2, the name of a timm model such as "
+            f"resnet18, or one of {', '.join(ENCODERS)}; for your own weights, NAME=FILE."
+        )
+
+
+def tune(
+    name: str, lesson: Lesson, seconds: float, device: str | None, seed: int, pool: Pool
+) -> tuple[Tuned, list[Arrays]]:
+    """`name` is a feature, such as dinov2 or NAME=FILE. Returns each picture's layers too."""
+    deadline, hardware = time.perf_counter() + seconds, Hardware.find(device)
+    rng, count = np.random.default_rng(seed), len(lesson.y)
+    torch.manual_seed(seed)
+    architecture, weights = checked_source(name)
+    encoder = load_named(architecture, weights)
+    fresh = hold_out(lesson, rng)
+    learned = np.flatnonzero(~fresh)
+
+    pool.report("Choosing the view", 0, 1)
+    describer = TorchDescriber(encoder, 1, hardware)
+    order = rng.permutation(learned)
+    trials = try_views(
+        _views(encoder), describer, lesson.read, order, lesson.y, lesson.groups, _PROBING * seconds
+    )
+    view = min(trials, key=lambda each: trials[each].loss)
+    pool.report("Choosing the view", 1, 1)
+
+    once = count * trials[view].seconds
+    turns = next((n for n in (MOST_TURNS, 2) if n * once < _DESCRIBING * seconds), 1)
+    fix_side(encoder, view.side)
+    describer, pictures = (
+        TorchDescriber(encoder, turns, hardware),
+        ViewedPictures(lesson.read, view),
+    )
+    left = max(deadline - time.perf_counter() - turns * once, seconds / 2)
+    steps = _train(describer, pictures, lesson, learned, left, seed, pool)
+    tuned = Tuned(architecture, view, describer, fresh, steps)
+    return tuned, tuned.describe(pictures.plain, count, pool)
+
+
+def hold_out(lesson: Lesson, rng: np.random.Generator) -> NDArray[np.bool_]:
+    """About a sixth of the pictures, in whole groups, and with about a sixth of each label."""
+    targets, parts = lesson.targets, max(_PARTS, math.ceil(len(lesson.y) / _MOST_HELD_OUT))
+    strata = targets.argmax(axis=1) if lesson.exclusive else targets
+    folds = assign_folds(strata, lesson.groups if len(set(lesson.groups)) > 1 else None, parts, rng)
+    totals = np.maximum(targets.sum(axis=0), 1e-9)
+
+    def unevenness(fold: int) -> float:
+        return float(np.square(targets[folds == fold].sum(axis=0) / totals - 1 / parts).sum())
+
+    return folds == min(np.unique(folds), key=unevenness)
+
+
+def _views(encoder: Any) -> Sequence[View]:
+    step, config = patch_side(encoder), encoder.pretrained_cfg
+    if not step and config.get("fixed_input_size"):
+        return [View(share, config["input_size"][-1]) for share in (1, 0.5)]
+    step = step or 32
+    return [View(share, step * round(side / step)) for share, side in ((1, 112), (0.5, 96))]
+
+
+def _train(
+    describer: TorchDescriber,
+    pictures: ViewedPictures,
+    lesson: Lesson,
+    learned: Indices,
+    seconds: float,
+    seed: int,
+    pool: Pool,
+) -> int:
+    """Returns the number of steps."""
+    encoder = describer.network.encoder
+    recipe = _TRANSFORMER if isinstance(encoder, VisionTransformer) else _CONVOLUTIONAL
+    samples = LabelledSamples(pictures, lesson.targets, learned, recipe, seed)
+    few = math.ceil(_FEWEST_STEPS * recipe.batch_size / len(samples.epoch))
+    recipe = replace(recipe, epochs=max(recipe.epochs or 0, few))
+    width = describer.widths(pictures.view.side)[-1]
+    network = Learning(describer.network, width, lesson.targets.shape[1], recipe.learning_rate)
+    loss = class_loss if lesson.exclusive else label_loss
+    trainer = Trainer(on_bytes(network, encoder), samples, recipe, describer.hardware, seed, loss)
+    if describer.hardware.is_gpu:
+        pictures.keep(learned)
+    for position in trainer.steps(seconds):
+        pool.report("Tuning", round(100 * position.progress), 100)
+    trainer.take_loss()  # which fails if training diverged
+    return trainer.position.step
