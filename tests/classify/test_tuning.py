@@ -29,6 +29,7 @@ from histoquorum.classification.tuning.storage import (  # noqa: E402
     restore_describer,
     store_describer,
 )
+from histoquorum.networks.experts_head import ExpertsHead  # noqa: E402
 from histoquorum.networks.hardware import Hardware  # noqa: E402
 from histoquorum.networks.patches import load_encoder  # noqa: E402
 from histoquorum.networks.recipe import TrainingRecipe  # noqa: E402
@@ -115,9 +116,32 @@ def test_a_stored_model_predicts_without_torch(tmp_path):
     assert run.stdout.decode().split() == NEW, run.stderr
 
 
+def test_an_export_gives_the_models_probabilities(fitted, tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    out = hq.export(fitted.out, tmp_path / "exported").out
+    description = json.loads((out / "description.json").read_bytes())
+    assert [each["name"] for each in description["classes"]] == LABELS
+    assert [description["scale"][key] for key in ("central_share", "side")] == [0.5, 32]
+    centres = np.float32(PICTURES)[:, 16:48, 16:48].transpose(0, 3, 1, 2)
+    (found,) = onnxruntime.InferenceSession(out / "model.onnx").run(None, {"pixels": centres})
+    expected = hq.load_classifier(fitted.out).predict(PICTURES).probabilities
+    np.testing.assert_allclose(found, expected, atol=0.02)  # ours may compute in 16 bits
+    with pytest.raises(hq.InputError, match="Only a classifier on a tuned encoder"):
+        hq.export(Path(__file__).parents[1] / "pixels/simulated-v2.hqc", tmp_path / "other")
+
+
+@pytest.mark.parametrize("several", [False, True])
+def test_experts_as_tensors_ask_the_same_two_of_many(several):
+    X = np.random.default_rng(0).normal(size=(350, 3)).astype(np.float32)
+    experts = hq.GPExpertsClassifier(6).fit(X[:300], X[:300] > 0 if several else X[:300].argmax(1))
+    found = ExpertsHead(experts, 3)(torch.from_numpy(X[300:]))
+    np.testing.assert_allclose(found, experts.predict_proba(X[300:]), atol=1e-3)
+
+
 def test_a_worker_is_sent_the_models_name_and_not_its_weights(fitted):
     own = hq.load_classifier(fitted.out).extractors["tuned"]
-    assert len(message := pickle.dumps(own)) < 1000
+    message = pickle.dumps(own)
+    assert len(message) < 1000
     batch = [[picture[16:48, 16:48]] for picture in PICTURES[:2]]
     np.testing.assert_equal(pickle.loads(message).finish(batch), own.finish(batch))
 

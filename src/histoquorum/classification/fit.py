@@ -71,6 +71,8 @@ def fit_classifier(request: FitRequest) -> Result:
             encoder=encoder,
             training_labels=["; ".join(sorted(used.examples[i].labels)) for i in train.pictures],
         )
+        outcome = _outcome(dataset, train, held_out, model)
+        model.settings["held_out"] = without_nan(held_out_scores(outcome)) if outcome else {}
         save_classifier(draft, model)
     pool.report("Training", 1, 1)
     done = "Only the train part was trained on. " * bool(used.split_by)
@@ -80,8 +82,8 @@ def fit_classifier(request: FitRequest) -> Result:
     if train.tuned:
         summary.append(str(train.tuned))
         metrics["tuned"] = train.tuned.record
-    if outcome := _outcome(dataset, train, held_out, model):
-        metrics |= without_nan(held_out_scores(outcome)) | {"held_out": len(outcome.truth)}
+    if outcome:
+        metrics |= model.settings["held_out"] | {"held_out": len(outcome.truth)}
         summary = [*guessing_warning(outcome, recipe), *summary, _scored(outcome, model)]
     else:
         summary.insert(0, "There are too few pictures to test this classifier. Do not rely on it.")

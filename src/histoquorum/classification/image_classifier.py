@@ -75,6 +75,13 @@ class ImageClassifier:
     def exclusive(self) -> bool:
         return not self.classifier.multilabel_
 
+    @property
+    def warnings(self) -> list[str]:
+        scores = self.settings.get("held_out")
+        guesses = isinstance(scores, dict) and scores.get("better_than_guessing") is False
+        warning = "When it was fitted, this model was no better than guessing. Do not rely on it."
+        return [warning] * guesses
+
     @cached_property
     def extractors(self) -> dict[str, Extractor]:
         stored = zip(self.space.names, self.fingerprints, strict=False)

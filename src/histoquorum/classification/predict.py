@@ -119,7 +119,7 @@ def classify_images(request: ClassifyRequest) -> ClassifyResult:
             skipped=skipped,
         )
     metrics = {"images": len(names), "slides": len(slides), "skipped": len(skipped)}
-    summary = [*list_skipped(skipped), *pictures.notes]
+    summary = [*loaded.warnings, *list_skipped(skipped), *pictures.notes]
     if slides:
         summary += _describe_slides(slides, loaded.tile, out)
     if found:

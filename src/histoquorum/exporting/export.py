@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from histoquorum.arguments import takes
+from histoquorum.exporting.classifiers import export_classifier
 from histoquorum.exporting.requests import ExportRequest
 from histoquorum.exporting.segmenters import export_segmenter
 from histoquorum.runs.output import output_folder
@@ -16,7 +17,8 @@ def export(request: ExportRequest) -> Result:
     A segmenter's folder is also a bioimage.io package. No name or pixel of the study is copied.
     """
     model, out = Path(request.model), Path(request.out)
+    write = export_classifier if model.is_file() else export_segmenter
     with output_folder(out, command="export", inputs=[model]) as stage:
-        summary = [f"Exported {model} to {out}.", *export_segmenter(model, stage.path)]
+        summary = [f"Exported {model} to {out}.", *write(model, stage.path)]
         stage.record = {"settings": request.settings}
     return Result(out, {}, summary)

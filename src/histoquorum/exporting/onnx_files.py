@@ -4,13 +4,42 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
+import torch
+from numpy.typing import NDArray
 
 from histoquorum._version import __version__
+from histoquorum.errors import InputError
+from histoquorum.inference.runtime import CpuNetwork, reading_graph
+from histoquorum.inference.tracing import to_onnx
 from histoquorum.runs.output import write_json
 
 GRAPH, DESCRIPTION = "model.onnx", "description.json"
 _FORMAT = {"format": "histoquorum-export", "format_version": 1, "package_version": __version__}
+_MOST_BYTES = 2 * 10**9  # one ONNX file holds less than 2 GiB
+
+
+def check_size(model: Path, weights: int) -> None:
+    if weights > _MOST_BYTES:
+        raise InputError(f"{model} has over 2 GB of weights, which one ONNX file cannot hold.")
+
+
+def checked_graph(
+    model: Path,
+    network: torch.nn.Module,
+    example: torch.Tensor,
+    free: dict[int, str],
+    pixels: NDArray[np.float32],
+) -> tuple[bytes, NDArray[np.float32]]:
+    """The graph as traced on `example`, and the answer to `pixels`, which it must give too."""
+    with torch.no_grad(), reading_graph():
+        graph = to_onnx(network, example, free)
+        expected = network(torch.from_numpy(pixels)).contiguous().numpy()
+        found = CpuNetwork.of(graph)(pixels)
+    if found.shape != expected.shape or not np.allclose(found, expected, atol=1e-3):
+        raise InputError(f"{model} cannot be exported: as ONNX, its network gives other answers.")
+    return graph, expected
 
 
 def write_onnx(folder: Path, graph: bytes, description: dict[str, Any]) -> None:

@@ -12,5 +12,7 @@ from histoquorum.runs.options import Out, RunOptions
 class ExportRequest(RunOptions):
     """Write a model as ONNX, and a segmenter as a bioimage.io package too."""
 
-    model: Annotated[str | Path, About("MODEL", "A folder written by `train`.")]
+    model: Annotated[
+        str | Path, About("MODEL", "A folder by `train`, or a file by `classify fit --minutes`.")
+    ]
     out: Out

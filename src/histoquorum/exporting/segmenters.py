@@ -8,18 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from histoquorum.errors import InputError
 from histoquorum.exporting.bioimage import write_package
-from histoquorum.exporting.onnx_files import GRAPH, write_onnx
-from histoquorum.inference.runtime import CpuNetwork, reading_graph
-from histoquorum.inference.tracing import INPUT, OUTPUT, to_onnx
+from histoquorum.exporting.onnx_files import GRAPH, check_size, checked_graph, write_onnx
+from histoquorum.inference.tracing import INPUT, OUTPUT
 from histoquorum.io.classes import describe_classes, hex_colour
 from histoquorum.networks.building import NormalisedNetwork
 from histoquorum.networks.recipe import STRIDE
 from histoquorum.networks.storage import restore_network
 from histoquorum.segmentation.model_folder import ModelCard, read_model
 
-_MOST_BYTES = 2 * 10**9  # one ONNX file holds less than 2 GiB
 _TEST_SHAPE = 4 * STRIDE, 5 * STRIDE
 
 
@@ -35,19 +32,13 @@ class _Probabilities(nn.Module):
 def export_segmenter(model: Path, folder: Path) -> list[str]:
     """Returns what to tell the user."""
     card, weights = read_model(model)
-    if len(weights) > _MOST_BYTES:
-        raise InputError(f"{model} has over 2 GB of weights, which one ONNX file cannot hold.")
+    check_size(model, len(weights))
     network = _Probabilities(restore_network(card.architecture, card.normalisation, weights))
     # Simulated, so that the package holds no patient's tissue.
     blobs = np.random.default_rng(0).integers(256, size=(16, 20, 3), dtype=np.uint8)
     pixels = np.array([cv2.split(cv2.resize(blobs, _TEST_SHAPE[::-1]))], np.float32)
-    with torch.no_grad(), reading_graph():
-        example = torch.zeros(2, 3, 2 * STRIDE, 3 * STRIDE)
-        graph = to_onnx(network, example, {0: "batch", 2: "height", 3: "width"})
-        expected = network(torch.from_numpy(pixels)).contiguous().numpy()
-        found = CpuNetwork.of(graph)(pixels)
-    if found.shape != expected.shape or not np.allclose(found, expected, atol=1e-3):
-        raise InputError(f"{model} cannot be exported: as ONNX, its network gives other answers.")
+    example, free = torch.zeros(2, 3, 2 * STRIDE, 3 * STRIDE), {0: "batch", 2: "height", 3: "width"}
+    graph, expected = checked_graph(model, network, example, free, pixels)
     description = _describe(card)
     write_onnx(folder, graph, description)
     write_package(folder, description, pixels, expected)

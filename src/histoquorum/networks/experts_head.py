@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from histoquorum.errors import InputError
 from histoquorum.experts.cholesky import divide
 from histoquorum.experts.classifier import GPExpertsClassifier
 from histoquorum.experts.ensemble import CONSULTED, Ensemble
@@ -53,8 +54,11 @@ class ExpertsHead(_Derived):
     def __init__(self, classifier: GPExpertsClassifier, n_classes: int) -> None:
         ensemble = classifier.ensemble_
         weighting, calibration = ensemble.weighting, ensemble.calibration
-        if len(ensemble.experts) > CONSULTED or weighting.paper:
-            raise ValueError("a segmenter asks all its experts, and weighs them by variance")
+        if weighting.paper:
+            raise InputError("Experts with the paper's weights cannot be written as a graph.")
+        # A segmenter has no more experts than are consulted, and so no use for their centroids.
+        self.chooses = len(ensemble.experts) > CONSULTED
+        centroids = {"centroids": ensemble.centroids / ensemble.kernel.theta}
         super().__init__(
             mean=classifier.mean_,
             scale=classifier.scale_ * ensemble.kernel.theta,
@@ -63,19 +67,26 @@ class ExpertsHead(_Derived):
             slopes=calibration.slopes,
             heights=calibration.heights,
             places=np.eye(n_classes)[classifier.classes_],
+            **(centroids if self.chooses else {}),
         )
         self.experts = nn.ModuleList(_TensorExpert(each, ensemble) for each in ensemble.experts)
         self.power, self.noise = weighting.variance_power, ensemble.kernel.noise
-        self.known = len(classifier.classes_)
+        self.known, self.multilabel = len(classifier.classes_), classifier.multilabel_
 
     def forward(self, features: Tensor) -> Tensor:
         rows = (features - self.mean) / self.scale
         lengths = (rows * rows).sum(dim=-1, keepdim=True)
         means, variances = zip(*(expert(rows, lengths) for expert in self.experts), strict=True)
         trust = self.quality - self.power * (torch.cat(variances, dim=-1) + self.noise).log()
+        if self.chooses:
+            nearness = 2 * rows @ self.centroids.T - self.centroids.square().sum(dim=-1)
+            last = nearness.topk(CONSULTED).values[..., -1:]
+            trust = trust.masked_fill(nearness < last, -1e30)
         weights = trust.softmax(dim=-1).unsqueeze(-1)
         scores = (weights * torch.stack(means, dim=-2)).sum(dim=-2) + self.prior
-        if self.known > 2:
+        if self.multilabel:
+            found = (self.heights + self.slopes * scores).clamp(-30, 30).sigmoid()
+        elif self.known > 2:
             found = (self.heights * (self.slopes * scores).tanh()).softmax(dim=-1)
         elif self.known == 2:
             odds = (self.heights + self.slopes * scores).clamp(-30, 30)

@@ -1,12 +1,8 @@
 """Choosing what runs a stored model. Torch takes seconds to import, so it is a last resort."""
 
-import ctypes
-import os
-from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 
-from histoquorum.errors import needs_extra
+from histoquorum.inference.placement import require_torch, wants_torch
 from histoquorum.inference.runtime import openvino
 from histoquorum.networks.prediction.engine import Engine
 from histoquorum.segmentation.model_folder import (
@@ -46,24 +42,6 @@ def open_engine(folder: Path, device: str | None, *, float32: bool) -> Engine:
 
 def _needs_torch(card: ModelCard, device: str | None) -> bool:
     """Raises if it does, and torch is not installed."""
-    installed = all(map(find_spec, ("torch", "timm")))
-    if card.graph and (device == "cpu" or (not device and not (installed and _has_gpu()))):
-        return False
-    if not installed:
-        why = f"for --device {device}"
-        if not card.graph:
-            why = "for a model with no ONNX graph, which `histoquorum upgrade` can add"
-        raise needs_extra("Networks need", "deep", ImportError(why))
-    return True
-
-
-def _has_gpu() -> bool:
-    """Torch is asked only where NVIDIA's or AMD's driver is installed."""
-    driver = Path("/dev/kfd").exists()
-    with suppress(OSError):
-        driver = bool(ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1"))
-    if not driver:
-        return False
-    import torch
-
-    return torch.cuda.is_available()
+    if not card.graph:
+        require_torch("for a model with no ONNX graph, which `histoquorum upgrade` can add")
+    return not card.graph or wants_torch(device)

@@ -18,12 +18,12 @@ from histoquorum.classification.tuning.view import View
 from histoquorum.errors import InputError
 from histoquorum.experts.arrays import Floats
 from histoquorum.geometry.tissue import Pixels
+from histoquorum.inference.placement import wants_torch
 from histoquorum.inference.runtime import (
     CpuNetwork,
     core,
     cpu_settings,
     reading_graph,
-    wants_torch,
 )
 
 WEIGHTS, GRAPH = "encoder.safetensors", "encoder.onnx"
