@@ -1,5 +1,7 @@
 """The docs' commands and programs run as written, on small simulated data and tiny networks."""
 
+import doctest
+import inspect
 import os
 import re
 import shlex
@@ -161,3 +163,24 @@ def test_what_a_page_shows_runs(page, workspace):
         elif language == "sh":
             for line in filter(None, text.replace("\\\n", "").splitlines()):
                 run_line(shlex.split(line, comments=True), workspace)
+
+
+@pytest.mark.parametrize("name", hq.__all__)
+def test_a_public_name_documents_its_parameters(name):
+    pytest.importorskip("torch")
+    public = getattr(hq, name)
+    text = inspect.getdoc(public)
+    assert "\nExamples\n--------\n>>> " in text
+    if inspect.isfunction(public) or public in (hq.Recipe, hq.GPExpertsClassifier):
+        section = text.partition("\nParameters\n----------\n")[2].partition("\n\n")[0]
+        named = ", ".join(re.findall(r"^(\w[\w, ]*?)(?: :.*)?$", section, re.MULTILINE))
+        assert named.split(", ") == list(inspect.signature(public).parameters)
+
+
+def test_the_docstrings_examples_run(workspace):
+    runner = doctest.DocTestRunner()
+    for name in sorted(hq.__all__, key=lambda name: name != "train"):  # others use its model
+        for example in doctest.DocTestFinder().find(getattr(hq, name), globs={"hq": hq, "np": np}):
+            runner.run(example)
+    assert runner.failures == 0
+    assert runner.tries > len(hq.__all__)

@@ -6,6 +6,7 @@ command's options, and the settings in run.json. Requests import nothing heavy, 
 
 import inspect
 import os
+import re
 import reprlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -34,6 +35,11 @@ _WORDS: dict[Any, str] = {
     Iterable[int]: "a list of whole numbers",
     Mapping: "a dict",
     NoneType: "None",
+}
+# The arguments that are no option of the command.
+_PYTHON_ONLY = {
+    "progress": "A function that is called as progress(stage, done, total) while the work goes on.",
+    "recipe": "How the classifier is trained: a `Recipe`.",
 }
 
 
@@ -99,11 +105,26 @@ def takes(request: Callable[P, Request]) -> Callable[[Callable[[Request], R]], C
         shown = inspect.signature(request).parameters.values()
         bare = [each.replace(annotation=each.empty) for each in shown]
         vars(call)["__signature__"] = inspect.Signature(bare)
-        lines = [f"{p.name}\n    {about.help}" for p in shown if (about := unpack(p.annotation)[1])]
-        call.__doc__ = "\n".join([f"{inspect.getdoc(function)}\n\nParameters\n----------", *lines])
+        call.__doc__ = _with_parameters(function, request)
         return call
 
     return decorate
+
+
+def documented(request: type[Request]) -> type[Request]:
+    """For a request that is itself public."""
+    request.__doc__ = _with_parameters(request, request)
+    return request
+
+
+def _with_parameters(owner: object, request: Callable[..., Any]) -> str:
+    """The owner's docstring, with the request's fields before its first section."""
+    lines = ["Parameters", "----------"]
+    for each in inspect.signature(request).parameters.values():
+        about = unpack(each.annotation)[1]
+        lines += [each.name, f"    {about.help if about else _PYTHON_ONLY[each.name]}"]
+    opening, *sections = re.split(r"\n\n(?=\w+\n-+\n)", inspect.getdoc(owner) or "")
+    return "\n\n".join([opening, "\n".join(lines), *sections])
 
 
 def _fault(value: Any, annotation: Any) -> str | None:

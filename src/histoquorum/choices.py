@@ -40,6 +40,12 @@ class Preset(Choice):
     PAPER = "paper"
 
 
+class SimulatedForm(Choice):
+    CORES = "cores"
+    SLIDE = "slide"
+    TILES = "tiles"
+
+
 class Augmentation(Choice):
     NONE = "none"
     GEOMETRY = "geometry"  # rotation and both flips

@@ -7,7 +7,16 @@ _MOST_LINES = 12
 
 
 class InputError(ValueError):
-    """A fault in the user's files or settings. The message names the cause and the remedy."""
+    """A fault in the user's files or settings. The message names the cause and the remedy.
+
+    Examples
+    --------
+    >>> try:
+    ...     hq.read_study("no-such-folder")
+    ... except hq.InputError as error:
+    ...     print("no-such-folder" in str(error))
+    True
+    """
 
 
 class NoSuchCaseError(InputError, LookupError):
@@ -15,7 +24,18 @@ class NoSuchCaseError(InputError, LookupError):
 
 
 class BadFilesError(InputError):
-    """Every unusable file of a run, so that one attempt reveals them all."""
+    """Every unusable file of a run, so that one attempt reveals them all.
+
+    Parameters
+    ----------
+    problems
+        A sentence for each file. They are kept as `problems`.
+
+    Examples
+    --------
+    >>> hq.BadFilesError(["a.png is damaged."]).problems
+    ['a.png is damaged.']
+    """
 
     def __init__(self, problems: Sequence[str]) -> None:
         super().__init__(list(problems))

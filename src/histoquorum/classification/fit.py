@@ -34,7 +34,19 @@ from histoquorum.wording import counted, listed
 @takes(FitRequest)
 @on_cluster
 def fit_classifier(request: FitRequest) -> Result:
-    """Train on `data`, or on its training part if it is split, and write the file `out`."""
+    """Train on `data`, or on its training part if it is split, and write the file `out`.
+
+    Returns
+    -------
+    Result
+        Its `metrics` have the `balanced_accuracy` and the `auc` of held-out pictures.
+
+    Examples
+    --------
+    >>> grades = hq.simulate("graded", form="tiles", cores=6) / "grades.csv"
+    >>> hq.fit_classifier(grades, "model.hqc", hq.Recipe(balanced=True)).metrics["images"]
+    48
+    """
     started = time.perf_counter()
     labelled, out, recipe = labels_of(request), Path(request.out), request.recipe or Recipe()
     pool = Pool(request.workers, request.progress)

@@ -83,9 +83,26 @@ def load_classifier(
 ) -> ImageClassifier:
     """Open a file that `fit_classifier` wrote, to classify with `.predict(pictures)`.
 
-    Nothing in the file is executed. `features` names the model's own, if their weights moved.
-    `white` is that of pictures with over 8 bits, in place of the model's. `device` is where
-    encoders run: cpu, cuda or mps.
+    Nothing in the file is executed.
+
+    Parameters
+    ----------
+    path
+        The model's file.
+    features
+        The model's own features, as in NAME=FILE, if their weights have moved.
+    white
+        The white of pictures with over 8 bits, in place of the model's.
+    device
+        Where encoders run: cpu, cuda or mps.
+
+    Examples
+    --------
+    >>> grades = hq.simulate("graded", form="tiles", cores=6) / "grades.csv"
+    >>> model = hq.fit_classifier(grades, "model.hqc").out
+    >>> found = hq.load_classifier(model).predict("graded/tiles/tile001.png")
+    >>> len(found.labels), round(found.probabilities.sum().item(), 3)
+    (1, 1.0)
     """
     path, moved = Path(path), split_features(features) if features else None
     if not path.is_file():

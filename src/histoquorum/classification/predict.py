@@ -53,7 +53,15 @@ class ClassifyResult(Result):
 @takes(ClassifyRequest)
 @on_cluster
 def classify_images(request: ClassifyRequest) -> ClassifyResult:
-    """Label pictures in predictions.csv, map slides in slides.csv, and write report.html."""
+    """Label pictures in predictions.csv, map slides in slides.csv, and write report.html.
+
+    Examples
+    --------
+    >>> grades = hq.simulate("graded", form="tiles", cores=6) / "grades.csv"
+    >>> model = hq.fit_classifier(grades, "model.hqc").out
+    >>> len(hq.classify_images(model, "graded/tiles", "labelled").images)
+    48
+    """
     model, source, out = Path(request.model), request.images, Path(request.out)
     referral = Referral(request.error_rate)
     loaded = load_classifier(

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Union
 
-from histoquorum.arguments import About, check_arguments
+from histoquorum.arguments import About, check_arguments, documented
 from histoquorum.errors import InputError
 from histoquorum.features.names import PAPER, WORDS, split_features
 from histoquorum.runs.options import ClusterOptions, Out, Seed, White, WorkerOptions
@@ -31,9 +31,16 @@ ErrorRate = Annotated[
 ]
 
 
+@documented
 @dataclass(frozen=True)
 class Recipe:
-    """How a classifier is trained; `fit` and `validate` take the same."""
+    """How a classifier is trained; `fit` and `validate` take the same.
+
+    Examples
+    --------
+    >>> hq.Recipe("paper+dinov2", balanced=True).names
+    ['paper', 'dinov2']
+    """
 
     features: Annotated[
         str,

@@ -38,7 +38,15 @@ _REFERRED = np.arange(0, 0.51, 0.025).round(3)
 @takes(ValidateRequest)
 @on_cluster
 def validate_classifier(request: ValidateRequest) -> Result:
-    """Cross-validate; write metrics.json, predictions.csv and report.html to `out`."""
+    """Cross-validate; write metrics.json, predictions.csv and report.html to `out`.
+
+    Examples
+    --------
+    >>> grades = hq.simulate("graded", form="tiles", cores=6) / "grades.csv"
+    >>> result = hq.validate_classifier(grades, "validation", folds=3, baselines="none")
+    >>> len(result.metrics["folds"])
+    3
+    """
     labelled, out, recipe = labels_of(request), Path(request.out), request.recipe or Recipe()
     folds, m1_encoder, max_experts = request.folds, request.m1_encoder, request.max_experts
     referral = Referral(request.error_rate)

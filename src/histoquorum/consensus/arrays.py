@@ -1,9 +1,4 @@
-"""Fusion of masks held in memory.
-
-`masks` is a sequence of integer arrays of one shape, 2-D or 3-D, one for each rater. A `study`
-is a sequence of those, with None for a missing mask. Pixels with an `ignore` value abstain, and
-`prefer` is the position of the rater whose class wins ties.
-"""
+"""Fusion of masks held in memory."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -120,7 +115,30 @@ def majority_vote(
     """Give each pixel the class with the most votes.
 
     A tie goes to the preferred rater's class, else to the class whose raters agree most with the
-    others, else to the rarer class. With `undecided`, tied pixels take that value instead.
+    others, else to the rarer class.
+
+    Parameters
+    ----------
+    masks
+        One integer array for each rater, all of one shape, 2-D or 3-D. A list, or a dict by rater.
+    ignore
+        Values that mean no opinion. A rater has no vote on such a pixel.
+    prefer
+        The position of the rater whose class wins ties.
+    undecided
+        A value to write on tied pixels, in place of settling them.
+
+    Returns
+    -------
+    Consensus
+        The fused `labels`, the `classes`, the `tied_share` of the pixels, and maps of the
+        `shares` of the votes and of the `disagreement`.
+
+    Examples
+    --------
+    >>> masks = np.array([[[0, 1, 1, 1]], [[0, 1, 1, 0]], [[0, 0, 1, 0]]])  # three raters
+    >>> hq.majority_vote(masks).labels.tolist()
+    [[0, 1, 1, 0]]
     """
     encoded = encode([masks], ignore)
     return Consensus(encoded, vote(encoded.tables[0], encoded.tie_rule(prefer)), undecided)
@@ -128,7 +146,20 @@ def majority_vote(
 
 @checked
 def soft_labels(masks: Masks, *, ignore: Ignore = None) -> NDArray[np.float32]:
-    """Each class's share of the votes, as (classes, *shape), in ascending order of value."""
+    """Each class's share of the votes, as (classes, *shape), in ascending order of value.
+
+    Parameters
+    ----------
+    masks
+        One integer array for each rater, all of one shape, 2-D or 3-D. A list, or a dict by rater.
+    ignore
+        Values that mean no opinion. A rater has no vote on such a pixel.
+
+    Examples
+    --------
+    >>> hq.soft_labels(np.array([[[0, 1, 1]], [[0, 0, 1]]]))[1].tolist()  # of class 1
+    [[0.0, 0.5, 1.0]]
+    """
     encoded = encode([masks], ignore)
     return encoded.paint_planes(vote_shares(encoded.tables[0]))
 
@@ -143,9 +174,38 @@ def staple(
     tolerance: float = TOLERANCE,
     max_iterations: int = MAX_ITERATIONS,
 ) -> StapleConsensus:
-    """Multi-label STAPLE: estimate the truth and each rater's confusion matrix together.
+    """Estimate the true mask and each rater's errors together.
 
-    Stops when no matrix entry moves by `tolerance` (Warfield, Zou and Wells 2004).
+    This is multi-label STAPLE: Simultaneous Truth and Performance Level Estimation (Warfield, Zou
+    and Wells 2004).
+
+    Parameters
+    ----------
+    masks
+        One integer array for each rater, all of one shape, 2-D or 3-D. A list, or a dict by rater.
+    ignore
+        Values that mean no opinion. A rater has no vote on such a pixel.
+    prefer
+        The position of the rater whose class wins ties.
+    undecided
+        A value to write on tied pixels, in place of settling them.
+    tolerance
+        Stop when no entry of a rater's confusion matrix moves by this much.
+    max_iterations
+        Or stop after this many rounds.
+
+    Returns
+    -------
+    StapleConsensus
+        As from `majority_vote`, with each class's `posteriors` and the raters' confusion
+        `matrices[rater, said, truth]`.
+
+    Examples
+    --------
+    >>> masks = np.array([[[0, 1, 1, 1]], [[0, 1, 1, 0]], [[0, 0, 1, 0]]])  # three raters
+    >>> found = hq.staple(masks)
+    >>> found.labels.tolist(), found.matrices.shape
+    ([[0, 1, 1, 0]], (3, 2, 2))
     """
     return study_staple(
         [masks],
@@ -167,7 +227,30 @@ def study_staple(
     tolerance: float = TOLERANCE,
     max_iterations: int = MAX_ITERATIONS,
 ) -> list[StapleConsensus]:
-    """STAPLE with one matrix per rater over all the images; a result for each image."""
+    """STAPLE with one matrix per rater over all the images; a result for each image.
+
+    Parameters
+    ----------
+    study
+        For each image, its masks in one order of the raters, with None where one is missing.
+    ignore
+        Values that mean no opinion. A rater has no vote on such a pixel.
+    prefer
+        The position of the rater whose class wins ties.
+    undecided
+        A value to write on tied pixels, in place of settling them.
+    tolerance
+        Stop when no entry of a rater's confusion matrix moves by this much.
+    max_iterations
+        Or stop after this many rounds.
+
+    Examples
+    --------
+    >>> masks = np.array([[[0, 1, 1, 1]], [[0, 1, 1, 0]], [[0, 0, 1, 0]]])  # three raters
+    >>> study = [masks, [masks[0], masks[0], None]]
+    >>> [each.labels.tolist() for each in hq.study_staple(study)]
+    [[[0, 1, 1, 0]], [[0, 1, 1, 1]]]
+    """
     encoded = encode(study, ignore)
     rule = encoded.tie_rule(prefer)
     fit = fit_staple(
@@ -189,9 +272,34 @@ def simple(
     undecided: int | None = None,
     strictness: float = 1.0,
 ) -> SimpleConsensus:
-    """SIMPLE: repeat a vote weighted by each rater's mean Dice with the last result.
+    """Repeat a vote in which each rater counts by their mean Dice with the last result.
 
-    Raters more than `strictness` deviations below the mean sit out (Langerak et al. 2010).
+    This is SIMPLE: the Selective and Iterative Method for Performance Level Estimation (Langerak
+    et al. 2010).
+
+    Parameters
+    ----------
+    masks
+        One integer array for each rater, all of one shape, 2-D or 3-D. A list, or a dict by rater.
+    ignore
+        Values that mean no opinion. A rater has no vote on such a pixel.
+    prefer
+        The position of the rater whose class wins ties.
+    undecided
+        A value to write on tied pixels, in place of settling them.
+    strictness
+        Raters who are this many standard deviations below the mean get no vote.
+
+    Returns
+    -------
+    SimpleConsensus
+        As from `majority_vote`, with each rater's `weights`.
+
+    Examples
+    --------
+    >>> masks = np.array([[[0, 1, 1, 1]], [[0, 1, 1, 0]], [[0, 0, 1, 0]]])  # three raters
+    >>> hq.simple([*masks, 1 - masks[1]]).weights[3].item()  # the fourth is always wrong
+    0.0
     """
     encoded = encode([masks], ignore)
     fit = fit_simple(encoded.tables[0], encoded.tie_rule(prefer), strictness=strictness)
@@ -208,7 +316,36 @@ def select_maps(
     balance_weight: float = BALANCE_WEIGHT,
     seed: int = 0,
 ) -> SelectedMaps:
-    """Choose one rater's map for each image, by "dsf", "ssf" or "optimal"."""
+    """Choose one rater's mask for each image.
+
+    Parameters
+    ----------
+    study
+        For each image, its masks in one order of the raters, with None where one is missing.
+    method
+        "ssf", the static score function, takes the mask that is closest to the vote. "dsf", the
+        dynamic score function, also favours classes that are scarce in the study so far.
+        "optimal" has the aim of "dsf", and solves it exactly.
+    ignore
+        Values that mean no opinion. A rater has no vote on such a pixel.
+    prefer
+        The position of the rater whose class wins ties.
+    balance_weight
+        How strongly scarce classes are favoured.
+    seed
+        For the random draws of "dsf".
+
+    Returns
+    -------
+    SelectedMaps
+        For each image, its `labels` and the position of the chosen rater, in `raters`.
+
+    Examples
+    --------
+    >>> masks = np.array([[[0, 1, 1, 1]], [[0, 1, 1, 0]], [[0, 0, 1, 0]]])  # three raters
+    >>> hq.select_maps([masks], method="ssf").raters
+    [1]
+    """
     encoded = encode(study, ignore)
     rule = encoded.tie_rule(prefer)
     images = [selection.list_candidates(table).ranked(rule) for table in encoded.tables]
@@ -229,6 +366,26 @@ def select_maps(
 
 @checked
 def rater_agreement(masks: Masks, *, ignore: Ignore = None) -> Agreement:
-    """Pairwise kappa and Dice, Fleiss' kappa, and each rater against the vote of the others."""
+    """Pairwise kappa and Dice, Fleiss' kappa, and each rater against the vote of the others.
+
+    Parameters
+    ----------
+    masks
+        One integer array for each rater, all of one shape, 2-D or 3-D. A list, or a dict by rater.
+    ignore
+        Values that mean no opinion. A rater has no vote on such a pixel.
+
+    Returns
+    -------
+    Agreement
+        `kappa` and `dice` for each pair, `fleiss_kappa`, `kappa_with_others` and
+        `confusion_with_others`.
+
+    Examples
+    --------
+    >>> masks = np.array([[[0, 1, 1, 1]], [[0, 1, 1, 0]], [[0, 0, 1, 0]]])  # three raters
+    >>> hq.rater_agreement(masks).kappa[0, 1].item()
+    0.5
+    """
     encoded = encode([masks], ignore)
     return measure_agreement(encoded.tables[0], encoded.n_raters)

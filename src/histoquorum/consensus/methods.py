@@ -62,7 +62,13 @@ class Selector:
 
 
 class Method(Choice):
-    """The fusion methods. Wherever one is asked for, its name does as well."""
+    """The fusion methods. Wherever one is asked for, its name does as well.
+
+    Examples
+    --------
+    >>> hq.Method("staple") is hq.Method.STAPLE
+    True
+    """
 
     DSF = "dsf", Selector("DSF", select_dsf)
     SSF = "ssf", Selector("SSF", lambda images, *_: select_ssf(images))

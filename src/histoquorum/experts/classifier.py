@@ -84,6 +84,12 @@ class GPExpertsClassifier(ClassifierMixin, BaseEstimator):
     expert_accuracies_ : each expert's accuracy on held-out rows
     validation_losses_ : held-out log loss for each K tried
     calibrated_by_group_ : whether the groups allowed whole ones to be held out
+
+    Examples
+    --------
+    >>> model = hq.GPExpertsClassifier().fit([[0], [1], [8], [9]], ["low", "low", "high", "high"])
+    >>> model.predict([[0.5], [8.5]]).tolist()
+    ['low', 'high']
     """
 
     def __init__(
@@ -139,7 +145,7 @@ class GPExpertsClassifier(ClassifierMixin, BaseEstimator):
         Examples
         --------
         >>> shares = [[1, 0], [0.8, 0.2], [0.3, 0.7], [0, 1]]
-        >>> GPExpertsClassifier().fit([[0], [1], [2], [3]], shares).predict([[0], [3]])
+        >>> hq.GPExpertsClassifier().fit([[0], [1], [2], [3]], shares).predict([[0], [3]])
         array([0, 1])
         """
         with self._fitting(X, y, groups, sample_weight, None):

@@ -71,5 +71,16 @@ class Picture:
 
 @checked
 def paper_features(rgb: NDArray[np.uint8]) -> Floats:
-    """The paper's 64 colour and 128 SIFT features of a (height, width, 3) RGB picture."""
+    """The paper's 64 colour and 128 SIFT features of a (height, width, 3) RGB picture.
+
+    Parameters
+    ----------
+    rgb
+        The picture, as bytes.
+
+    Examples
+    --------
+    >>> hq.paper_features(np.zeros((64, 64, 3), np.uint8)).shape
+    (192,)
+    """
     return Picture(rgb).paper()

@@ -29,6 +29,18 @@ def audit(request: AuditRequest) -> StudyResult:
     """Audit a study, and write its findings, agreement tables and a report to `out`.
 
     A mask of the wrong size, or raters whose classes do not match, are findings and not errors.
+
+    Returns
+    -------
+    StudyResult
+        A `Result` with the tables as DataFrames: `cases`, `findings`, `maps`, `raters`, `pairs`.
+
+    Examples
+    --------
+    >>> study = hq.simulate("simulated", cores=6, size=96)
+    >>> result = hq.audit(study, "checked")
+    >>> len(result.cases), 0 < result.metrics["fleiss_kappa"] < 1
+    (6, True)
     """
     check_mpp(None, request.image_mpp)
     study = study_of(request.study, request).with_reference(request.reference)

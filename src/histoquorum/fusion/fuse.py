@@ -44,6 +44,18 @@ def fuse(request: FuseRequest) -> StudyResult:
     """Audit a study and write one mask for each image, tables and a report to `out`.
 
     `method` makes the masks, while grades and the raters' scores come from `reference`.
+
+    Returns
+    -------
+    StudyResult
+        As from `audit`.
+
+    Examples
+    --------
+    >>> study = hq.simulate("simulated", cores=6, size=96)
+    >>> result = hq.fuse(study, "fused", method="vote")
+    >>> len(list(result.out.glob("masks/*.png")))
+    6
     """
     method = Method(request.method) if request.method else None
     check_mpp(None, request.image_mpp)

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, fields
 from typing import TYPE_CHECKING, Annotated, Any, Union
 
 from histoquorum.arguments import About
+from histoquorum.choices import SimulatedForm
 from histoquorum.runs.options import ClusterOptions, Out, RunOptions, Seed, WorkerOptions
 from histoquorum.study.options import (
     AnyStudy,
@@ -105,11 +106,18 @@ class ConsensusRequest(RatingsRequest):
 
 @dataclass(frozen=True)
 class SimulateRequest(WorkerOptions):
-    """Write a simulated Gleason-style study with a known truth."""
+    """Write a simulated Gleason-style study, a slide, or graded tiles."""
 
     out: Out
     _: KW_ONLY
-    cores: Annotated[int, About("N", "The number of cores.")] = 24
+    form: Annotated[
+        str,
+        About(
+            "|".join(SimulatedForm),
+            "Cores with six raters' masks; one slide of cores; or tiles with three raters' grades.",
+        ),
+    ] = SimulatedForm.CORES.value
+    cores: Annotated[int, About("N", "The number of cores or, for tiles, of patients.")] = 24
     size: Annotated[int, About("PIXELS", "The side of each core.")] = 512
     seed: Seed = 0
 

@@ -48,7 +48,7 @@ def gleason_grade(
     Examples
     --------
     >>> areas = {3: 60, 4: 37, 5: 3}
-    >>> gleason_grade(areas).score, gleason_grade(areas, rule="prostatectomy").score
+    >>> hq.gleason_grade(areas).score, hq.gleason_grade(areas, rule="prostatectomy").score
     ('3+5', '3+4')
     """
     by_size = GleasonRule(rule) is GleasonRule.PROSTATECTOMY

@@ -68,6 +68,14 @@ def review(request: ReviewRequest) -> ReviewServer:
 
     The server listens on this computer alone, and answers only under its `url`, which holds a
     new token each time. It runs until it is closed, or until Python ends.
+
+    Examples
+    --------
+    >>> fused = hq.fuse(hq.simulate("simulated", cores=6, size=96), "fused").out
+    >>> server = hq.review(fused)
+    >>> server.url.startswith("http://127.0.0.1:")
+    True
+    >>> server.close()
     """
     decisions, images = (Path(p) if p else None for p in (request.decisions, request.images))
     if images and not images.is_dir():

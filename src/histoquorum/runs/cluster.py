@@ -35,6 +35,17 @@ def cluster(address: str | None) -> Iterator[None]:
 
     None changes nothing: the work stays on this machine, or on an enclosing block's cluster.
     The workers need this version of histoquorum and the same files at the same paths.
+
+    Parameters
+    ----------
+    address
+        The scheduler's address, such as tcp://10.0.0.1:8786.
+
+    Examples
+    --------
+    >>> study = hq.simulate("simulated", cores=6, size=96)
+    >>> with hq.cluster(None):  # give the address here
+    ...     result = hq.fuse(study, "fused")
     """
     if address is None:
         yield

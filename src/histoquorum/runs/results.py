@@ -10,7 +10,24 @@ from histoquorum.runs.output import Stage, write_json
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """Every command returns one. Some add what is particular to them."""
+    """Every command returns one. Some add what is particular to them.
+
+    Attributes
+    ----------
+    out
+        The folder or file that was written.
+    metrics
+        The scores, as in metrics.json.
+    summary
+        The main points, as sentences. Printing the result shows them.
+
+    Examples
+    --------
+    >>> study = hq.simulate("simulated", cores=6, size=96)
+    >>> result = hq.audit(study, "checked")
+    >>> result.report.as_posix(), "fleiss_kappa" in result.metrics
+    ('checked/report.html', True)
+    """
 
     out: Path
     metrics: dict[str, Any]  # as in metrics.json

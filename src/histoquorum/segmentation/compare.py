@@ -69,6 +69,11 @@ def compare(request: CompareRequest) -> Result | None:
     """Train each row `seeds` times, score it on the test part, and write one report to `out`.
 
     `epochs` or `minutes` is for each run. The same call resumes a stopped comparison.
+
+    Examples
+    --------
+    >>> hq.compare("study", "comparison", minutes=5).report.name
+    'report.html'
     """
     out, truth, hardware = Path(request.out), request.truth, Hardware.find(request.device)
     if truth and not Path(truth).is_dir():

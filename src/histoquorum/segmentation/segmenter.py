@@ -130,7 +130,14 @@ class Segmenter:
 
 @takes(SegmenterRequest)
 def load_segmenter(request: SegmenterRequest) -> Segmenter:
-    """Open the folder that `train` wrote, to segment arrays with `.predict(picture)`."""
+    """Open the folder that `train` wrote, to segment arrays with `.predict(picture)`.
+
+    Examples
+    --------
+    >>> found = hq.load_segmenter("model").predict(np.zeros((80, 120, 3), np.uint8))
+    >>> found.labels.shape
+    (80, 120)
+    """
     segmenter = Segmenter.of(request, read_card(Path(request.model)), None)
     _ = segmenter.network  # so that a damaged model fails here, and the folder may then go
     return segmenter

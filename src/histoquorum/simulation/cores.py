@@ -82,7 +82,7 @@ class Core:
         return self._regions(self._points, self._labels.tolist(), margin=0.012)
 
     def opinion(self, rng: np.random.Generator, rater: Rater) -> list[Region]:
-        labels = [_misjudge(rng, rater, label) for label in self._labels.tolist()]
+        labels = [misjudge(rng, rater, label) for label in self._labels.tolist()]
         points = self._points + _warp(rng, 0.008, 8) + _warp(rng, 0.002, 28)
         return self._regions(points, labels, rater.margin)
 
@@ -143,7 +143,7 @@ def _outlines(cells: NDArray[np.bool_]) -> list[NDArray[np.float64]]:
     return [np.mean([np.roll(b, shift, axis=0) for shift in range(-2, 3)], axis=0) for b in large]
 
 
-def _misjudge(rng: np.random.Generator, rater: Rater, label: int) -> int:
+def misjudge(rng: np.random.Generator, rater: Rater, label: int) -> int:
     up, down = rater.upgrade, rater.downgrade
     options = {
         STROMA: {BENIGN: 0.15},

@@ -63,7 +63,14 @@ _CASES_SHOWN = 10
 
 @dataclass(frozen=True, kw_only=True)
 class Case(CaseFiles):
-    """One image of a study, with its `name`, `group`, `part`, `image_file` and `mask_files`."""
+    """One image of a study, with its `name`, `group`, `part`, `image_file` and `mask_files`.
+
+    Examples
+    --------
+    >>> case = hq.read_study(hq.simulate("simulated", cores=6, size=96))[0]
+    >>> case.image().shape, case.masks()["Maps5_T"].shape
+    ((96, 96, 3), (96, 96))
+    """
 
     study: "Study" = field(repr=False, compare=False)
 
@@ -103,6 +110,12 @@ class Study:
     """Images with masks by one or more raters. Make one with `read_study`.
 
     Index it by a case's name or position, iterate over its cases, or narrow it with `subset`.
+
+    Examples
+    --------
+    >>> study = hq.read_study(hq.simulate("simulated", cores=6, size=96))
+    >>> [case.name for case in study.subset([0, 1])]
+    ['slide001_core001', 'slide001_core002']
     """
 
     path: Path
@@ -277,6 +290,12 @@ def read_study(request: StudyRequest) -> Study:
     """List a study's images and masks, and keep the options that say how to read them.
 
     No mask is decoded yet. Every function that takes the path of a study also takes the result.
+
+    Examples
+    --------
+    >>> study = hq.simulate("simulated", cores=6, size=96)
+    >>> len(hq.read_study(study, ignore=[9]))
+    6
     """
     return study_of(request.path, request)
 

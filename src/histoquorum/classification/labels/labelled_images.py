@@ -74,7 +74,15 @@ class LabelledImages:
 
 @takes(LabelsRequest)
 def read_labels(request: LabelsRequest) -> LabelledImages:
-    """Read a folder of class folders, or a CSV or xlsx table. No picture is opened."""
+    """Read a folder of class folders, or a CSV or xlsx table. No picture is opened.
+
+    Examples
+    --------
+    >>> grades = hq.simulate("graded", form="tiles", cores=6) / "grades.csv"
+    >>> data = hq.read_labels(grades)
+    >>> len(data.examples), data.grouped_by
+    (48, 'patient')
+    """
     return labels_of(request)
 
 

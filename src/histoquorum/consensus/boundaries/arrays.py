@@ -48,10 +48,9 @@ def boundary_distances(
 
     Examples
     --------
-    >>> import numpy as np
     >>> a = np.zeros((40, 40), int)
     >>> a[10:30, 10:30] = 1
-    >>> boundary_distances(a, np.roll(a, 3, axis=1), mpp=0.5)[1].hausdorff95
+    >>> hq.boundary_distances(a, np.roll(a, 3, axis=1), mpp=0.5)[1].hausdorff95
     1.5
     """
     if not 0 <= tolerance < math.inf:

@@ -26,7 +26,31 @@ class UnclosedContour:
 def find_unclosed_contours(
     masks: Masks, *, background: int | None = None, ignore: Ignore = None
 ) -> list[UnclosedContour]:
-    """Thin strokes around an area that the other raters filled."""
+    """Thin strokes around an area that the other raters filled.
+
+    Parameters
+    ----------
+    masks
+        One 2-D integer array for each rater, all of one shape. A list, or a dict by rater.
+    background
+        The value of the class around what was drawn, if there is one.
+    ignore
+        Values that mean no opinion. A rater has no vote on such a pixel.
+
+    Returns
+    -------
+    list
+        For each stroke, its `rater`, class `value` and `box`, and how many raters it was
+        `filled_by`.
+
+    Examples
+    --------
+    >>> filled = np.pad(np.ones((60, 60), int), 20)
+    >>> outline = filled - np.pad(np.ones((58, 58), int), 21)
+    >>> outline[45:50, 20] = 0  # a gap, which kept the drawing program from filling it
+    >>> [each.rater for each in hq.find_unclosed_contours([filled, outline], background=0)]
+    [1]
+    """
     encoded = encode([masks], ignore)
     raters = encoded.tables[0].raters
     return [
@@ -39,7 +63,25 @@ def find_unclosed_contours(
 def repair_contours(
     masks: Masks, *, background: int | None = None, ignore: Ignore = None
 ) -> list[NDArray[Any]]:
-    """Copies of the masks with each unclosed contour closed by a straight line and filled."""
+    """Copies of the masks with each unclosed contour closed by a straight line and filled.
+
+    Parameters
+    ----------
+    masks
+        One 2-D integer array for each rater, all of one shape. A list, or a dict by rater.
+    background
+        The value of the class around what was drawn, if there is one.
+    ignore
+        Values that mean no opinion. A rater has no vote on such a pixel.
+
+    Examples
+    --------
+    >>> filled = np.pad(np.ones((60, 60), int), 20)
+    >>> outline = filled - np.pad(np.ones((58, 58), int), 21)
+    >>> outline[45:50, 20] = 0  # a gap, which kept the drawing program from filling it
+    >>> hq.repair_contours([filled, outline], background=0)[1][50, 50].item()
+    1
+    """
     copies = [np.array(mask) for mask in (masks.values() if isinstance(masks, Mapping) else masks)]
     encoded = encode([copies], ignore)
     table, runs = encoded.tables[0], encoded.runs[0]

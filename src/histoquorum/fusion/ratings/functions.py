@@ -33,8 +33,10 @@ class RatingAgreement(HasTables):
 def rating_agreement(request: RatingsRequest) -> RatingAgreement:
     """Kappa, alpha, AC1, ICC and repeatability of a table of ratings, with 95% intervals.
 
+    Examples
+    --------
     >>> grades = [[1, 1, 2], [2, 2, 2], [3, 3, None], [1, 2, 1]]  # items by raters
-    >>> round(rating_agreement(grades).metrics["percent_agreement"], 2)
+    >>> round(hq.rating_agreement(grades).metrics["percent_agreement"], 2)
     0.67
     """
     agreement = RatingScores(_read(request))
@@ -47,8 +49,10 @@ def rating_agreement(request: RatingsRequest) -> RatingAgreement:
 def rating_consensus(request: ConsensusRequest) -> pd.DataFrame:
     """One label for each item of a table of ratings, with the columns of labels.csv.
 
+    Examples
+    --------
     >>> said = {"Anna": ["gland", "stroma"], "Ben": ["gland", "stroma"], "Chen": ["gland", "gland"]}
-    >>> rating_consensus(said)["label"].tolist()
+    >>> hq.rating_consensus(said)["label"].tolist()
     ['gland', 'stroma']
     """
     table = _read(request)

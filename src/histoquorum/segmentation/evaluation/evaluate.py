@@ -40,6 +40,12 @@ def evaluate(request: EvaluateRequest) -> Result:
 
     Headline scores are against `reference`. Images that the model saw in training are left out
     unless `include_seen`; with a `split` table, only its test part is scored.
+
+    Examples
+    --------
+    >>> predictions = hq.predict("model", "study", "predictions").out
+    >>> 0 <= hq.evaluate(predictions, "study", "scores").metrics["mean_iou"] <= 1
+    True
     """
     predicted = list_predictions(Path(request.predictions))
     study = study_of(request.study, request, model_classes=predicted.classes)

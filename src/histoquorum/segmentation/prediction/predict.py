@@ -46,6 +46,11 @@ def predict(request: PredictRequest) -> Result:
     `images` is a picture, a slide, a folder of them, a study, or a dict of files by name.
     A rerun, after a kill too, skips the images whose content, model and settings are unchanged,
     and keeps the results of earlier images.
+
+    Examples
+    --------
+    >>> hq.predict("model", "study", "predictions").metrics["skipped"]
+    0
     """
     model, out, image_mpp = Path(request.model), Path(request.out), request.image_mpp
     pictures, card = list_images(request.images, out), read_card(model)

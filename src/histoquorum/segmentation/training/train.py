@@ -41,6 +41,12 @@ def train(request: TrainRequest) -> Result | None:
     An argument left at None takes the preset's value. With no `model`, it trains the best one for
     the time and the backbone, and says which. The same call resumes a run that was stopped, and
     returns at once if it had finished. Under torchrun, only the first process returns a result.
+
+    Examples
+    --------
+    >>> result = hq.train("study", "model", minutes=5)
+    >>> (result.out / "model.json").exists()
+    True
     """
     hardware, changes = Hardware.find(request.device), recipe_changes(request)
     with process_group(hardware) as first:
