@@ -48,9 +48,8 @@ def export_classifier(path: Path, folder: Path) -> list[str]:
     network, side = _Classifying(model, encoder).eval(), encoder.view.side
     pixels = np.random.default_rng(0).integers(256, size=(3, 3, side, side)).astype(np.float32)
     graph, _ = checked_graph(path, network, torch.zeros(2, 3, side, side), {0: "batch"}, pixels)
-    description = _describe(model, encoder) | {
-        "normalisation": network.describing.normalisation | {"inside_the_graph": True}
-    }
+    description = _describe(model, encoder)
+    description["normalisation"] = network.describing.normalisation | {"inside_the_graph": True}
     write_onnx(folder, graph, description)
     return [
         f"{GRAPH} takes RGB values from 0 to 255, and gives each label's probability.",

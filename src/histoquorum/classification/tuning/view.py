@@ -17,7 +17,7 @@ class View:
         """The view with a margin on each side, as far as the picture reaches."""
         whole = self.side + 2 * round(self.side * (1 / self.share - 1) / 2)
         method = cv2.INTER_AREA if whole < max(rgb.shape[:2]) else cv2.INTER_LINEAR
-        resized = np.asarray(cv2.resize(rgb, (whole, whole), interpolation=method))
+        resized = np.asarray(cv2.resize(rgb, (whole, whole), interpolation=method), np.uint8)
         return middle(resized, min(whole, self.side + 2 * round(margin * self.side))).copy()
 
     def cut(self, rgb: Pixels) -> Pixels:
