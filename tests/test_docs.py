@@ -24,16 +24,20 @@ import histoquorum as hq
 from histoquorum.cli.main import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 PORT = "8786"
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
 
 
 def blocks(page):
     return BLOCK.findall(page.read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_every_link_leads_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / name if name else page
@@ -95,8 +99,10 @@ def examples(tmp_path_factory):
 @pytest.fixture
 def workspace(examples, tmp_path, monkeypatch, without_graphs):
     from histoquorum.classification import validate as classify_validate
+    from histoquorum.classification.tuning import tuner
     from histoquorum.networks import building as networks
     from histoquorum.networks import kinds
+    from histoquorum.networks.patches import load_encoder
     from histoquorum.segmentation import compare
     from histoquorum.segmentation.training import fitting, fitting_experts, train
 
@@ -113,6 +119,8 @@ def workspace(examples, tmp_path, monkeypatch, without_graphs):
             module, "build_network", lambda a, _: networks.build_network(a, "random")
         )
     monkeypatch.setattr(classify_validate, "BASELINES", ("m2",))  # M1 downloads its weights
+    monkeypatch.setattr(tuner, "load_named", lambda *_: load_encoder("test_resnet", "random"))
+    monkeypatch.setattr(tuner, "_train", lambda *_: 0)
     monkeypatch.setenv("HISTOQUORUM_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(shutil.copytree(examples, tmp_path / "work"))
     background = []
@@ -145,7 +153,7 @@ def run_line(words, background):
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES if {"sh", "python"} & {language for language, _ in blocks(page)}],
-    ids=lambda page: page.name,
+    ids=name_of,
 )
 def test_what_a_page_shows_runs(page, workspace):
     with socket.socket() as free:
@@ -156,6 +164,7 @@ def test_what_a_page_shows_runs(page, workspace):
     names["patients"] = np.arange(60) // 10
     for language, text in blocks(page):
         text = text.replace(PORT, port).replace("+dinov2", "")
+        text = re.sub(r"(simulate .*)--cores \d\d", r"\1--cores 16 --size 96", text)
         if text.startswith("#!"):  # for Slurm
             subprocess.run(["bash", "-n"], input=text, text=True, check=True)
         elif language == "python":

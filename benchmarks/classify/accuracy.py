@@ -7,9 +7,8 @@ from kather import BEST, header, load, matrices, row, tuned_svm
 
 from histoquorum.classification.extraction import REGIONS
 from histoquorum.classification.folds import cross_validate, plan_folds, split
-from histoquorum.classification.requests import Recipe
+from histoquorum.classification.requests import FeatureOptions, Recipe
 from histoquorum.metrics.classification import Outcome
-from histoquorum.runs.parallel import Pool
 
 TITLES = {
     "experts": "**Experts**",
@@ -29,7 +28,7 @@ def compare(recipe: Recipe, by_slide: bool, *, baselines: bool) -> None:
     folds = plan_folds(dataset, 10, recipe.seed)
     rivals = ("m1", "m2", "paper_weights") if baselines else ()
     result = cross_validate(
-        dataset, recipe, folds, rivals=rivals, m1_encoder="resnet18", pool=Pool()
+        dataset, recipe, folds, rivals=rivals, m1_encoder="resnet18", options=FeatureOptions()
     )
     features = f"`{recipe.features}`" + (f", `--augment {recipe.augment}`" * bool(recipe.augment))
     majority = {} if by_slide else {"majority": result.methods["experts"].majority()}

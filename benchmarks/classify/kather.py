@@ -33,8 +33,8 @@ def load(recipe: Recipe, *, by_slide: bool = False, also: tuple[str, ...] = ()) 
 
 def matrices(dataset: Dataset, recipe: Recipe, train, test):
     """A fold's training set, and its test rows in the same feature space."""
-    known = dataset.training_set(train, recipe)
-    return known, known.space.transform(dataset.describe(test, recipe.names))
+    known = dataset.training_set(train, recipe, FeatureOptions())
+    return known, dataset.vectors(test, known)
 
 
 def tuned_svm(X, y, groups, unseen):

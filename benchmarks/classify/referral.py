@@ -12,7 +12,6 @@ from histoquorum.classification.folds import cross_validate, plan_folds
 from histoquorum.classification.labels.labelled_images import read_labels
 from histoquorum.classification.requests import FeatureOptions, Recipe
 from histoquorum.metrics.referral import Referral
-from histoquorum.runs.parallel import Pool
 
 STUDIES = {
     "Kather, stratified": ("kather2016/labels.csv", "none"),
@@ -47,7 +46,9 @@ def main() -> None:
     for title, (table, group) in STUDIES.items():
         data = read_labels(DATA / table, group=group)
         dataset = load_dataset(data, recipe, extractors, FeatureOptions())
-        result = cross_validate(dataset, recipe, plan_folds(dataset, 10, 0), pool=Pool())
+        result = cross_validate(
+            dataset, recipe, plan_folds(dataset, 10, 0), options=FeatureOptions()
+        )
         outcome, uncertainty = result.methods["experts"], result.uncertainty
         sure, wrong = outcome.confidence[:, 0], ~outcome.right[:, 0]
         row(title, "**ours**", *(cell(Referral(r).refers(sure, uncertainty), wrong) for r in RATES))

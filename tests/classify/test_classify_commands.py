@@ -20,7 +20,6 @@ from histoquorum.classification.model_file import load_classifier
 from histoquorum.classification.requests import FeatureOptions, Recipe
 from histoquorum.cli.main import classify as app
 from histoquorum.errors import BadFilesError, InputError
-from histoquorum.runs.parallel import Pool
 
 VERSION_1 = Path(__file__).with_name("simulated-v1.hqc")
 QUICK = ("--folds", 3, "--baselines", "none", "--max-experts", 0)
@@ -122,7 +121,7 @@ def test_nothing_about_a_test_fold_reaches_training(tiles):
             data, recipe, {n: make_extractor(n) for n in ("bow", REGIONS)}, FeatureOptions()
         )
         folds = np.array([int(group[1]) // 2 for group in dataset.groups])
-        result = cross_validate(dataset, recipe, folds, rivals=["m2"], pool=Pool())
+        result = cross_validate(dataset, recipe, folds, rivals=["m2"], options=FeatureOptions())
         witness = [example.name for example in data.examples].index("stroma/s0_01.png")
         return [outcome.probabilities[witness] for outcome in result.methods.values()]
 
@@ -141,7 +140,7 @@ def test_a_copy_of_a_test_file_is_not_trained_on(tiles):
     folds = plan_folds(dataset, 37, 0)
     train, test = split(dataset, folds, folds[0])
     assert (test.tolist(), train.tolist()) == ([0, 1], list(range(2, 37)))
-    assert len(dataset.training_set(np.arange(37), Recipe()).X) == 36
+    assert len(dataset.training_set(np.arange(37), Recipe(), FeatureOptions()).X) == 36
 
 
 def test_results_display_in_a_notebook(tiles, tmp_path):
@@ -194,7 +193,7 @@ def test_version_1_model_still_predicts(unseen, tmp_path):
 @pytest.mark.parametrize(
     ("member", "content", "message"),
     [
-        ("model.json", '{"format": "histoquorum-classifier", "format_version": 3}', "Upgrade"),
+        ("model.json", '{"format": "histoquorum-classifier", "format_version": 99}', "Upgrade"),
         ("model.json", "[]", "is damaged"),
         ("alpha.npy", np.zeros((2, 2)), "alpha must be"),
         ("alpha.npy", np.array([print], object), "allow_pickle"),

@@ -38,14 +38,14 @@ def split_data(tiles, form):
 
 @pytest.mark.parametrize("form", ["parts first", "classes first", "column", "file"])
 def test_the_users_split_is_followed(tiles, tmp_path, form, monkeypatch):
-    data, sizes, fit = split_data(tiles, form), [], GPExpertsClassifier.fit
+    data, sizes, fit = split_data(tiles, form), [], GPExpertsClassifier.fit_sizes
     model = hq.load_classifier(hq.fit_classifier(data, tmp_path / "m.hqc").out)
     assert model.labels == ["mucus", "stroma", "tumour"]
     assert sorted(name[-9:-7] for name in model.training_images) == ["s0"] * 9 + ["s1"] * 9
     monkeypatch.setattr(
         GPExpertsClassifier,
-        "fit",
-        lambda self, x, *rest: sizes.append(len(x)) or fit(self, x, *rest),
+        "fit_sizes",
+        lambda self, x, *rest, **more: sizes.append(len(x)) or fit(self, x, *rest, **more),
     )
     result = hq.validate_classifier(data, tmp_path / "out", **QUICK)
     assert sizes == [18]

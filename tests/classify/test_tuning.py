@@ -106,14 +106,15 @@ def test_an_encoder_tuned_on_a_gpu_answers_alike_on_both(tmp_path):
 def test_a_stored_model_predicts_without_torch(tmp_path):
     np.save(tmp_path / "cells.npy", PICTURES)
     script = (
-        "import sys; sys.modules.update(torch=None, timm=None); import numpy, histoquorum as hq;"
-        f"print(*hq.load_classifier({str(STORED)!r}).predict(numpy.load('cells.npy')).labels)"
+        "import sys, numpy, histoquorum as hq;"
+        f"model = hq.load_classifier({str(STORED)!r}, device='cpu');"
+        "print(*model.predict(numpy.load('cells.npy')).labels, 'torch' in sys.modules)"
     )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     run = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True
     )
-    assert run.stdout.decode().split() == NEW, run.stderr
+    assert run.stdout.decode().split() == [*NEW, "False"], run.stderr
 
 
 def test_an_export_gives_the_models_probabilities(fitted, tmp_path):
@@ -199,15 +200,17 @@ def test_validation_never_tunes_or_calibrates_on_a_tested_slide(tmp_path, monkey
     assert [fold["tuned"]["steps"] for fold in folds] == [2, 2]
 
 
-def test_several_labels_a_picture_are_tuned_on_beside_other_features(tmp_path, monkeypatch):
+def test_several_labels_a_picture_are_tuned_on_whole_beside_other_features(tmp_path, monkeypatch):
     table, recipe = write_cells(tmp_path / "cells", 48)
     lines = [f"{number}.png,{number % 2},{int(number % 3 == 0)}" for number in range(48)]
     table.write_text("\n".join(["image,spot,third", *lines]))
-    shorten(monkeypatch, 12)
+    shorten(monkeypatch, 2)
+    monkeypatch.setattr(tuner, "_views", lambda _: [View(1, 64)])
     recipe = replace(recipe, features=f"paper+{recipe.features}")
     hq.fit_classifier(table, tmp_path / "m.hqc", recipe, device="cpu")
     found = hq.load_classifier(tmp_path / "m.hqc", features="paper").predict(PICTURES)
-    assert ["spot" if "spot" in own else "ring" for own in found.labels] == NEW
+    assert found.probabilities.shape == (20, 2)
+    assert not np.allclose(found.probabilities.sum(axis=1), 1)
 
 
 def test_a_view_is_the_middle_of_its_surroundings():

@@ -18,6 +18,7 @@ from slide_files import on_glass, write_slide
 from studies import photo, save, snapshot
 
 import histoquorum as hq
+from histoquorum.reviewing.app import Site, make_app
 from histoquorum.runs.output import output_folder
 from histoquorum.study.legend.classes_table import load_classes
 from histoquorum.study.split_table import read_split
@@ -140,6 +141,49 @@ def test_classifier_file(inputs, tmp_path):
         assert np.isfinite(result.explanation.probabilities).all()
 
     assert 0 < refusals(tmp_path / "m.hqc", versions, predict) < len(versions)
+
+
+def test_a_tuned_classifiers_header(tmp_path):
+    pytest.importorskip("openvino")
+    parts = members_of((Path(__file__).parents[1] / "classify/simulated-v3.hqc").read_bytes())
+    header, rng = json.loads(parts["model.json"]), random.Random(0)
+    own = {key: header.pop(key) for key in ("encoder", "features", "fingerprints", "settings")}
+    changed = (header | json.loads(altered(own, rng)) for _ in range(ROUNDS // 3))
+    versions = [zipped(parts | {"model.json": json.dumps(each)}) for each in changed]
+
+    def predict():
+        hq.load_classifier(tmp_path / "m.hqc", device="cpu").predict(photo((32, 32)))
+
+    assert 0 < refusals(tmp_path / "m.hqc", versions, predict) < len(versions)
+
+
+def test_a_segmenters_graph_card(tmp_path):
+    pytest.importorskip("torch")
+    model = shutil.copytree(Path(__file__).parents[1] / "inference/segmenter-v4", tmp_path / "m")
+    card, rng = json.loads((model / "model.json").read_bytes()), random.Random(0)
+    own = {key: card.pop(key) for key in ("graph", "tile_fit")}
+    versions = [
+        json.dumps(card | json.loads(altered(own, rng))).encode() for _ in range(ROUNDS // 3)
+    ]
+
+    def predict():
+        hq.load_segmenter(model, device="cpu").predict(photo((32, 32)))
+
+    assert 0 < refusals(model / "model.json", versions, predict) < len(versions)
+
+
+def test_the_index_that_review_reads(inputs, tmp_path):
+    out, rng = hq.fuse(inputs / "study0", tmp_path / "out", workers=1).out, random.Random(0)
+    whole = (index := out / "review-files/index.json").read_bytes()
+    versions = [damaged(whole, rng) for _ in range(ROUNDS // 2)]
+    versions += [altered(json.loads(whole), rng) for _ in range(ROUNDS)]
+
+    def serve():
+        client = make_app(Site(out, None, None), "token", "").test_client()
+        for address in ("", "decisions"):
+            assert client.get(f"/token/{address}").status_code < 500
+
+    assert 0 < refusals(index, versions, serve) < len(versions)
 
 
 def test_run_json(inputs, tmp_path):

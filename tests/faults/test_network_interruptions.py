@@ -1,4 +1,4 @@
-"""`train`, `predict` and `compare` resume, so what a stopped run left must never spoil the next."""
+"""The commands of networks. Some resume, so what a stopped run left must never spoil the next."""
 
 import json
 import random
@@ -18,11 +18,14 @@ from histoquorum.segmentation.training import fitting
 
 QUICK = TINY | {"model": "pspnet", "epochs": 1, "workers": 1}
 MODEL = Path(__file__).parents[1] / "segmentation/segmenter-v1"
+LATER = Path(__file__).parents[1] / "inference/segmenter-v4"
 # Called with the study, the output folder and the version of the settings.
 COMMANDS = {
     "train": lambda study, out, v: hq.train(study, out, seed=v, **QUICK),
     "predict": lambda study, out, v: hq.predict(MODEL, study, out, tile=32 << v, geojson=v == 0),
     "compare": lambda study, out, v: hq.compare(study, out, epochs=1 + v, workers=1, **TINY),
+    "export": lambda study, out, v: hq.export([MODEL, LATER][v], out),
+    "upgrade": lambda study, out, v: hq.upgrade([MODEL, LATER][v], study, out),
 }
 TIMED = ("run.json", "report.html", "metrics.json", "history.csv")
 
@@ -57,7 +60,7 @@ def test_after_a_kill_at_any_point_a_rerun_ends_as_a_clean_run(
     earlier = results(command(study, out, 0).out)
 
     def copy():
-        if rng.random() < 0.1:
+        if rng.random() < (0.3 if name in ("export", "upgrade") else 0.1):
             copies.append(shutil.copytree(out, tmp_path / str(len(copies))))
 
     with before_each_change(out, copy):
@@ -73,7 +76,10 @@ def test_after_a_kill_at_any_point_a_rerun_ends_as_a_clean_run(
         assert not list(out.rglob(".*"))
 
 
-@pytest.mark.parametrize(("name", "room"), [("train", 500), ("train", 10**6), ("predict", 500)])
+@pytest.mark.parametrize(
+    ("name", "room"),
+    [("train", 500), ("train", 10**6), ("predict", 500), ("export", 10**4), ("upgrade", 10**4)],
+)
 def test_a_full_disk_keeps_the_earlier_result(name, room, study, tmp_path):
     resource = pytest.importorskip("resource")
     command, out = COMMANDS[name], tmp_path / "out"

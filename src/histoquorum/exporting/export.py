@@ -15,6 +15,11 @@ def export(request: ExportRequest) -> Result:
     """Write `model.onnx`, and `description.json` with its classes, scale and normalisation.
 
     A segmenter's folder is also a bioimage.io package. No name or pixel of the study is copied.
+
+    Examples
+    --------
+    >>> (hq.export("model", "exported").out / "model.onnx").exists()
+    True
     """
     model, out = Path(request.model), Path(request.out)
     write = export_classifier if model.is_file() else export_segmenter

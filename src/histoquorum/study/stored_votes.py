@@ -32,14 +32,14 @@ class Stem(NamedTuple):
     fusing a small image. Nothing is overwritten, so any step may run twice.
     """
 
-    folder: str
+    folder: Path  # not text, since only paths are made absolute for a cluster's workers
     name: str  # of the image, unique in the folder
     table: Extent | bytes = _NOTHING
     runs: Extent = _NOTHING
 
     @classmethod
     def within(cls, folder: Path, name: object) -> "Stem":
-        return cls(str(folder), str(name))
+        return cls(folder, str(name))
 
     def with_name(self, name: str) -> "Stem":
         return Stem(self.folder, name)
@@ -101,7 +101,7 @@ def _append(stem: Stem, arrays: list[NDArray[Any]]) -> Extent:
         return name, start, sum(file.write(np.ascontiguousarray(array).data) for array in arrays)
 
 
-def _read(folder: str, name: str, start: int, size: int) -> NDArray[np.uint8]:
+def _read(folder: Path, name: str, start: int, size: int) -> NDArray[np.uint8]:
     data, done = np.empty(size, np.uint8), 0
     with io.FileIO(f"{folder}/{name}") as file:
         file.seek(start)

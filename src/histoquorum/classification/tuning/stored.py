@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -41,7 +41,8 @@ class TunedEncoder:
 
     def to_json(self) -> dict[str, Any]:
         own = {"architecture": self.architecture, "turns": self.turns, "widths": self.widths}
-        return own | asdict(self.view)
+        # As it is read back, or 1 and 1.0 would give two fingerprints.
+        return own | {"share": float(self.view.share), "side": self.view.side}
 
     @classmethod
     def read(cls, archive: ZipFile, stored: Mapping[str, Any]) -> Self:

@@ -42,7 +42,7 @@ from histoquorum.wording import counted
 _CONVOLUTIONAL = TrainingRecipe(
     batch_size=32, epochs=60, learning_rate=1e-3, warm_up=0.1, gradient_limit=1
 )
-_TRANSFORMER = replace(_CONVOLUTIONAL, learning_rate=5e-5)
+_TRANSFORMER = replace(_CONVOLUTIONAL, batch_size=16, learning_rate=4e-5)
 _FEWEST_STEPS = 300
 _PROBING, _DESCRIBING = 0.06, 0.1  # shares of the time
 _PARTS, _MOST_HELD_OUT = 6, 1500

@@ -38,6 +38,12 @@ def upgrade(request: UpgradeRequest) -> Result:
     """Write a copy of a segmenter with the same weights, fitted tiles and an ONNX graph.
 
     Lower precision is checked on crops of `images`, which need no masks. `model` stays as it is.
+
+    Examples
+    --------
+    >>> copy = hq.upgrade("model", "study", "upgraded").out
+    >>> hq.load_segmenter(copy).classes == hq.load_segmenter("model").classes
+    True
     """
     folder, out = Path(request.model), Path(request.out)
     (card, weights), pictures = read_model(folder), list_images(request.images, out)
