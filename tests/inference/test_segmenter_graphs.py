@@ -20,6 +20,7 @@ import histoquorum as hq
 torch = pytest.importorskip("torch")
 
 from histoquorum.inference import runtime  # noqa: E402
+from histoquorum.inference.quantising import measure_ranges, quantise  # noqa: E402
 from histoquorum.inference.tracing import to_onnx  # noqa: E402
 from histoquorum.networks.building import NormalisedNetwork, build_network  # noqa: E402
 from histoquorum.networks.experts_head import ExpertsHead  # noqa: E402
@@ -102,6 +103,23 @@ print(network(ones).mean(), *(each["primitiveType"].astype(str) for each in step
     run = python(script, tmp_path / "graph", **AVX2_ONLY)
     assert re.search(r"avx2\w*_I8", run.stdout), run.stdout + run.stderr
     assert float(run.stdout.split()[0]) == pytest.approx(64, rel=1e-4)
+
+
+@pytest.mark.parametrize("gated", [False, True])
+def test_linear_layers_as_convolutions_give_the_same_sums(gated):
+    from timm.layers import Mlp, SwiGLUPacked
+
+    torch.manual_seed(0)
+    block = torch.nn.Sequential((SwiGLUPacked if gated else Mlp)(48, 128), Mlp(48, 96))
+    graph = to_onnx(block, torch.zeros(1, 5, 48), {0: "batch", 1: "tokens"})
+    tokens = torch.randn(2, 37, 48)
+    expected, model = block(tokens).detach().numpy(), runtime.core().read_model(graph)
+    quantise(model, measure_ranges(model, [tokens.numpy()]), convolutions=True)
+    kinds = [node.get_type_name() for node in model.get_ops()]
+    # Values are transposed only at the two ends, and around a gate.
+    assert (kinds.count("Convolution"), kinds.count("Transpose")) == (4, 4 if gated else 2)
+    found = runtime.CpuNetwork.compile(model, runtime.cpu_settings(bfloat16=False))(tokens.numpy())
+    assert np.abs(found - expected).max() < 0.1 * expected.std()
 
 
 def test_on_arm_it_predicts_in_floating_point(monkeypatch):

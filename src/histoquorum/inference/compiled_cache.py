@@ -10,7 +10,7 @@ from typing import Any
 from histoquorum.caches import cache_folder
 from histoquorum.inference.runtime import CpuNetwork, core, openvino
 
-_VERSION = 1  # raise it when `quantise` changes
+_VERSION = 2  # raise it when `quantise` changes
 _KEPT = 4  # the networks last used
 
 

@@ -18,6 +18,7 @@ Ranges = Mapping[str, Floats]
 _LARGEST_WEIGHT = 63
 _FEWEST_WEIGHTS = 2048  # a smaller layer costs little
 _FEWEST_INPUTS = 4  # which leaves out the layer that reads the pixels
+_POINTWISE = ("Add", "Divide", "Erf", "Multiply")  # of which ONNX builds a GELU
 
 
 @dataclass(frozen=True)
@@ -43,15 +44,23 @@ def measure_ranges(model: Any, batches: Sequence[NDArray[Any]]) -> Ranges:
     }
 
 
-def quantise(model: Any, ranges: Ranges) -> None:
-    """Change, in place, each layer that has a range."""
+def quantise(model: Any, ranges: Ranges, *, convolutions: bool = False) -> None:
+    """Change, in place, each layer that has a range.
+
+    With `convolutions`, a transformer's linear layers become 1×1 convolutions of the same
+    arithmetic. Without VNNI, OpenVINO runs those twice as fast as it multiplies integer matrices.
+    """
     ops, rounded = openvino().opset13, {}
+    planes: dict[Any, Any] = {}
     for layer in [each for each in _layers(model) if each.name in ranges]:
         node, ends, values = layer.node, ranges[layer.name], layer.node.input_value(0)
         if layer.linear:
             # SmoothQuant (Xiao et al. 2023): a few channels of a transformer are far larger than
             # the rest, so the weights take over half of that difference.
             scales = np.sqrt(_largest(ends) / _largest(layer.weights))
+            if convolutions and len(values.get_partial_shape()) == 3:
+                _convolve(layer, ends, scales, planes)
+                continue
             values = _rounded(ops.multiply(values, 1 / scales), ends / scales)
             product = ops.matmul(values, _whole(layer.weights * scales), False, True)
             node.output(0).replace(product.output(0))
@@ -64,6 +73,65 @@ def quantise(model: Any, ranges: Ranges) -> None:
         for reader in values.get_target_inputs():
             if reader.get_node().get_type_name() == "Add":
                 reader.replace_source_output(stand_in)
+
+
+def _convolve(layer: _Layer, ends: Floats, scales: Floats, planes: dict[Any, Any]) -> None:
+    """`planes` has, for each earlier layer's tokens, the same values as (batch, channels, 1, n)."""
+    ops, last, (outputs, inputs) = openvino().opset13, layer.node, layer.weights.shape
+    origin, activation = _activation_before(last)
+    if origin in planes:  # the widest values of a block then need no transposing
+        origin.replace(planes[origin])
+        for node in activation:
+            node.validate_and_infer_types()
+        smooth = ops.multiply(last.input_value(0), 1 / scales[:, None, None])
+        whole = _rounded(smooth, ends / scales)
+    else:
+        whole = _rounded(ops.multiply(last.input_value(0), 1 / scales), ends / scales)
+        whole = ops.transpose(ops.reshape(whole, [0, 1, -1, inputs], True), [0, 3, 1, 2])
+    weights = _whole((layer.weights * scales)[:, :, None, None])
+    result = ops.convolution(whole, weights, [1, 1], [0, 0], [0, 0], [1, 1])
+    adding, *others = _readers(last)
+    if adding.get_type_name() == "Add" and not others:
+        for bias in filter(_is_constant, _sources(adding)):
+            if bias.data.shape == (outputs,):
+                result, last = ops.add(result, bias.data.reshape(1, -1, 1, 1)), adding
+    tokens = ops.reshape(ops.transpose(result, [0, 2, 3, 1]), [0, -1, outputs], True).output(0)
+    last.output(0).replace(tokens)
+    planes[tokens] = result.output(0)
+
+
+def _activation_before(layer: Any) -> tuple[Any, list[Any]]:
+    """The values that reach the layer, and it alone, through an activation; and its nodes."""
+    nodes: dict[str, Any] = {}
+    origins = set()
+
+    def visit(node: Any) -> None:
+        if node.get_name() in nodes:
+            return
+        if node.get_type_name() in _POINTWISE:
+            for source in _sources(node):
+                visit(source)
+            nodes[node.get_name()] = node
+        elif not (_is_constant(node) and node.data.size == 1):
+            origins.add(node.output(0))
+
+    visit(_sources(layer)[0])
+    inside = [*nodes.values(), *(origin.get_node() for origin in origins)]
+    readers = {reader.get_name() for node in inside for reader in _readers(node)}
+    closed = len(origins) == 1 and readers <= {*nodes, layer.get_name()}
+    return origins.pop() if closed else None, list(nodes.values())
+
+
+def _sources(node: Any) -> list[Any]:
+    return [value.get_node() for value in node.input_values()]
+
+
+def _readers(node: Any) -> list[Any]:
+    return [reader.get_node() for reader in node.output(0).get_target_inputs()]
+
+
+def _is_constant(node: Any) -> bool:
+    return bool(node.get_type_name() == "Constant")
 
 
 def _layers(model: Any) -> Iterator[_Layer]:

@@ -49,6 +49,14 @@ def has_fast_int8() -> bool:
     return platform.machine().lower() in ("x86_64", "amd64")
 
 
+def has_vnni() -> bool:
+    """Whether the CPU has instructions for sums of 8-bit products."""
+    from llvmlite.binding import get_host_cpu_features
+
+    features = get_host_cpu_features()
+    return any(features.get(name) for name in ("avx512vnni", "avxvnni"))
+
+
 def cpu_settings(*, bfloat16: bool, streams: int = 1) -> dict[str, Any]:
     """`streams` is how many batches run at once, each on its share of the cores."""
     return {

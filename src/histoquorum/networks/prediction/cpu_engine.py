@@ -15,6 +15,7 @@ from histoquorum.inference.runtime import (
     core,
     cpu_settings,
     has_fast_int8,
+    has_vnni,
     reading_graph,
 )
 from histoquorum.networks.prediction.engine import StoredGraph
@@ -32,7 +33,7 @@ class CpuEngine:
         def read() -> Any:
             model = core().read_model(graph.path)
             if ranges:
-                quantise(model, load_file(ranges))
+                quantise(model, load_file(ranges), convolutions=not has_vnni())
             return model
 
         self.streams = min(cpu_count(), _MOST_STREAMS)
