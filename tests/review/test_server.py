@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -53,11 +54,16 @@ def index_of(out):
 
 def change(out, image, after, before=None):
     """From and to verdicts by rater, as the page sends it."""
-    mark = next(case["mark"] for case in index_of(out)["cases"] if case["name"] == image)
-    about = {"image": image, "reviewer": "Zoë", "checksum": mark}
+    case = next(case for case in index_of(out)["cases"] if case["name"] == image)
+    mark, checksums = case["mark"], case["checksums"]
+    about = {"image": image, "reviewer": "Zoë"}
     sides = {"before": before or {}, "after": after}
     rows = {
-        k: [about | {"rater": r, "decision": v} for r, v in own.items()] for k, own in sides.items()
+        k: [
+            about | {"rater": r, "decision": v, "checksum": checksums.get(r, "")}
+            for r, v in own.items()
+        ]
+        for k, own in sides.items()
     }
     return {"image": image, "mark": mark, **rows}
 
@@ -183,8 +189,12 @@ def test_edits_by_hand_are_kept_and_a_faulty_file_is_left_alone(server, out):
 def test_every_version_of_the_table_opens_and_a_newer_one_is_refused(study, tmp_path, version):
     stored = STORED / f"decisions-v{version}.csv"
     assert decided(study, stored) == [("007", "=cleo", "pick"), ("b", "anna", "exclude")]
+    # Its checksums are of other files' bytes.
+    stored = shutil.copy(stored, tmp_path)
+    Path(stored).write_bytes(re.sub(rb"m[0-9a-f]{15}", b"", Path(stored).read_bytes()))
     out = hq.audit(study, tmp_path / "out", decisions=stored).out
     with hq.review(out, port=0) as server:  # it starts from them, and leaves their file alone
+        assert len(read_csv(out / "decisions.csv")) == 2
         assert ask(server.url, "decisions", change(out, "7", {"ben": "pick"}))[0] == 200
     reviewers = [row["reviewer"] for row in read_csv(out / "decisions.csv")]
     assert reviewers == ["reader 1" * (version - 1), "Zoë", "reader 2" * (version - 1)]
@@ -209,6 +219,16 @@ def test_decisions_never_pass_to_another_study_or_table(server, study, out, tmp_
     assert ask(server.url)[0] == ask(server.url, "decisions")[0] == 410
     with pytest.raises(hq.InputError, match="made on other masks"):
         hq.review(out, port=0)
+
+
+def test_a_decision_on_a_map_that_has_changed_stops_the_run(server, study, out, tmp_path):
+    assert ask(server.url, "decisions", change(out, "b", {"anna": "pick"}))[0] == 200
+    assert "decisions.csv are not used" in hq.audit(study, out).summary[0]
+    shutil.copy(study / "masks/ben/7.png", study / "masks/ben/b.png")  # which was not decided on
+    assert "not used" not in repr(hq.audit(study, out, decisions=server.decisions))
+    shutil.copy(study / "masks/anna/7.png", study / "masks/anna/b.png")
+    with pytest.raises(hq.InputError, match="changed since:\n  pick anna's map of b\n"):
+        hq.fuse(study, tmp_path / "fused", decisions=server.decisions)
 
 
 def test_tissue_comes_from_the_very_slide_wherever_it_has_moved(tmp_path):

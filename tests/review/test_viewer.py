@@ -126,6 +126,38 @@ def test_two_tabs_see_each_other_and_a_stopped_server_loses_nothing(online, stud
     one.faults[:] = [fault for fault in one.faults if "Failed to load" not in fault]
 
 
+def test_what_a_spreadsheet_or_a_new_pick_removes_is_announced(online, study, tmp_path):
+    out = hq.audit(study, tmp_path / "out").out
+    (out / "decisions.csv").write_text(
+        older := "image,rater,decision,note\nc1,anna,pick,see edge\n"
+    )
+    with hq.review(out, port=0) as server:
+        online.goto(server.url)
+        open_case(online, "c1")
+        tick(online, "2")
+        assert 'note: "see edge"' in notice(online)
+        saved(online, 1)
+        server.decisions.write_text(older)
+        online.get_by_role("button", name="Put them back").last.click()
+        saved(online, 1)
+        online.goto("about:blank")
+    assert [row[:3] for row in decisions_in(server.decisions)] == [("c1", "ben", "pick")]
+
+
+def test_a_printed_scale_bar_shrinks_with_its_picture(page, study, tmp_path):
+    page.goto(hq.audit(study, tmp_path / "out").report.as_uri())
+    page.wait_for_selector("#preview hr")
+    # In one step, since printing too gives the page no chance to draw again.
+    before, after = page.evaluate("""() => {
+        const find = (name) => document.querySelector(`#preview ${name}`);
+        const widthOf = (name) => find(name).getBoundingClientRect().width;
+        const before = widthOf("hr") / widthOf("canvas");
+        document.getElementById("preview-panels").style.gridTemplateColumns = "100px";
+        return [before, widthOf("hr") / widthOf("canvas")];
+    }""")
+    assert after == pytest.approx(before, rel=0.01)
+
+
 def test_a_review_by_keyboard_keeps_its_place_and_its_focus(page, study, tmp_path):
     page.goto(hq.audit(study, tmp_path / "out").report.as_uri())
     page.select_option("#filter", "undecided")

@@ -51,7 +51,7 @@ def audit(request: AuditRequest) -> StudyResult:
         observers = ObserverStudy.of(audited, request, pool)
         rows = study_rows(observers, grader)
         metrics = without_nan(study_metrics(observers, rows))
-        summary = summarise(audited, metrics, rows, grader)
+        summary = summarise(audited, metrics, rows, grader, stage.out)
         pairs = pair_columns(observers)
         result = StudyResult(Path(request.out), metrics, summary, audited.classes, rows, pairs)
         shown = Shown(grader, request.tissue_size)

@@ -82,7 +82,7 @@ def fuse(request: FuseRequest) -> StudyResult:
         whole = FusedStudy(observers, fused, products, preferred)
         add_fusion_rows(rows, whole, grader)
         metrics = without_nan(fusion_metrics(whole, rows, balance))
-        summary = summarise(audited, metrics, rows, grader)
+        summary = summarise(audited, metrics, rows, grader, out)
         result = StudyResult(out, metrics, summary, audited.classes, rows, pair_columns(observers))
         methods = describe_study(observers, grader)
         describe_fusion(methods, observers, method, reference, request)

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 from histoquorum.consensus.methods import Method
 from histoquorum.fusion.agreement.sources import Source, fused_count, masks_spoken
 from histoquorum.io.classes import ClassSet, describe_classes
 from histoquorum.study.audit.whole_study import AuditedStudy
-from histoquorum.study.decisions import Verdict
+from histoquorum.study.decisions import DEFAULT_NAME, Verdict
 from histoquorum.study.findings import Finding, Kind, count_findings
 from histoquorum.study.grades import Grader, Row
 from histoquorum.study.roles import Role, Roles
@@ -20,9 +21,12 @@ _OF_REFERENCE = re.compile("accuracy|with_reference")
 
 
 def summarise(
-    audited: AuditedStudy, metrics: Metrics, rows: dict[str, list[Row]], grader: Grader
+    audited: AuditedStudy, metrics: Metrics, rows: dict[str, list[Row]], grader: Grader, out: Path
 ) -> list[str]:
+    reviewed = out / DEFAULT_NAME
+    forgotten = reviewed.is_file() and not audited.study.options.decisions
     lines = [
+        *[f"The decisions in {reviewed} are not used. Pass --decisions {reviewed}."] * forgotten,
         f"{counted(metrics['images'], 'image')} with {counted(metrics['maps'], 'map')} "
         f"by {counted(len(audited.raters), 'rater')}.",
         f"{describe_classes(audited.classes)} {audited.background_note}",

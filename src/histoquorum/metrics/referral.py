@@ -11,7 +11,7 @@ from histoquorum.metrics.classification import Flags, Outcome
 from histoquorum.metrics.confusion import ratio
 
 UNFAMILIAR = 1.0  # the uncertainty of a picture that is unlike any in training
-SOLID_FOLD = 30  # kept pictures; the error rate of fewer is mostly chance
+SOLID_FOLD = 10  # kept pictures; the error rate of fewer is mostly chance
 _USUAL_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)
 
 
@@ -49,11 +49,14 @@ class Referral:
         wrong, kept_folds = ~outcome.right, np.asarray(folds)[~referred]
         counts = np.bincount(kept_folds)
         by_fold = ratio(np.bincount(kept_folds, wrong[~referred].mean(axis=1)), counts)
+        overall = float(ratio(wrong[~referred].sum(), wrong[~referred].size))
+        worst = float(max(by_fold[counts >= SOLID_FOLD], default=np.nan))
         return {
             "error_rate": self.error_rate,
             "referred": int(referred.sum()),
             "kept": int((~referred).sum()),
-            "error_of_kept": float(ratio(wrong[~referred].sum(), wrong[~referred].size)),
-            "worst_fold": float(max(by_fold[counts >= SOLID_FOLD], default=np.nan)),
+            "error_of_kept": overall,
+            # Below the overall rate, it would hide errors that lie in the small folds.
+            "worst_fold": worst if worst >= overall else np.nan,
             "mistakes_referred": float(ratio(wrong[referred].sum(), wrong.sum())),
         }

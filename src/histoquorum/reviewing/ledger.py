@@ -1,6 +1,7 @@
 """The decisions file that `review` keeps. It alone is the truth: every change reads it anew."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
@@ -10,9 +11,8 @@ from filelock import FileLock
 
 from histoquorum.errors import InputError
 from histoquorum.report.viewer.index import RunIndex
-from histoquorum.study.decisions import Verdict, read_decisions, write_decisions
+from histoquorum.study.decisions import DEFAULT_NAME, Verdict, read_decisions, write_decisions
 
-DEFAULT_NAME = "decisions.csv"
 Rows = list[dict[str, str]]
 _LOCK_SECONDS = 10
 
@@ -59,10 +59,15 @@ class Ledger:
             raise InputError(f"Give --decisions a .csv file in a folder that exists, not {path}.")
         ledger = cls(path)
         rows = ledger.rows(index)
-        if given or not path.exists():
+        if not path.exists():
+            if rows:  # or a rerun with another table would take them off an open page
+                with suppress(PermissionError):  # a folder that is read-only can still be viewed
+                    write_decisions(path, rows)
             return ledger
-        marks = {case.name: case.mark for case in index.cases}
-        fits = [marks.get(row["image"]) == row["checksum"] for row in rows if row.get("checksum")]
+        if given:
+            return ledger
+        known = {checksum for case in index.cases for checksum in case.checksums.values()}
+        fits = [row["checksum"] in known for row in rows if row.get("checksum")]
         if fits and not any(fits) and rows != index.applied:
             raise InputError(
                 f"The decisions in {path} were made on other masks, perhaps of another study. Move "

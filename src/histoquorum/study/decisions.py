@@ -16,6 +16,7 @@ from histoquorum.io.names import name_key, unpadded
 from histoquorum.io.tables.table import column_key, read_table, written_cell
 
 FORMAT_VERSION = 2  # added all columns after the third
+DEFAULT_NAME = "decisions.csv"  # in the folder that is reviewed
 COLUMNS = ["image", "rater", "decision", "reviewer", "time", "checksum", "format_version"]
 # A name that a spreadsheet would run as a formula, or turn into a number or a date.
 _NOT_PLAIN = (

@@ -61,7 +61,7 @@ async function readCase(entry) {
 
 async function scriptOf(entry) {
   if (!entry.maps && !server) {
-    const message = "This page holds only the most uncertain images. To see this one in the viewer, run `histoquorum review` on this folder.";
+    const message = "This page holds only the most uncertain images. To see this one in the viewer, run the command histoquorum review on this folder.";
     throw Object.assign(new Error(message), { picture: entry.overlay });
   }
   const content = await contentOf(entry.maps ? address(entry.maps) : served(entry.index, "script"));

@@ -4,15 +4,16 @@ const ABSTAIN = 255;
 const TIED = 254; // as in evaluation/viewer_cases.py, like MISTAKES
 const MISTAKES = [
   { name: "right", colour: "#ffffff", background: true },
-  { name: "missed", colour: "#1b2a6b" },
+  { name: "missed", colour: "#2f6bff" },
   { name: "extra", colour: "#e7298a" },
   { name: "wrong class", colour: "#ffd500" },
   { name: "raters tied", colour: "#5fd3c6" },
 ];
 const IGNORED = "#808080";
-const RAMP = ["#fde725", "#35b779", "#26828e", "#1b2a6b"]; // falls in lightness, so it needs no hue
+const RAMP = ["#fde725", "#35b779", "#26828e", "#4a3fd6"]; // falls in lightness, so it needs no hue
 // Layers of shares. `fade` is the byte up to which the colour grows from nothing.
 const SHARES = { disagreement: { word: "dissent", fade: 1 }, uncertainty: { word: "uncertain", fade: 48 } };
+const NAMED = study.classes.length === 2 ? "title" : "name"; // "object (255)" says more than "255"
 const CLASSES_IN_KEY = 8;
 
 // How layers are drawn, on every stage.
@@ -24,7 +25,7 @@ const colourOf = (value) => study.classes[value]?.[look.ownColours ? "own" : "co
 function meaning({ kind }, value) {
   if (kind === "errors") return MISTAKES[value] ?? { name: "not scored", colour: IGNORED };
   const hidden = look.hidden.has(value);
-  if (study.classes[value]) return { ...study.classes[value], colour: colourOf(value), hidden };
+  if (study.classes[value]) return { ...study.classes[value], name: study.classes[value][NAMED], colour: colourOf(value), hidden };
   if (value === TIED) return { ...MISTAKES.at(-1), colour: "#111111" }; // like no class
   // A model gives no class to the glass that it skips.
   return kind === "prediction" ? { name: "no class", colour: "#ffffff", background: true } : { name: "ignored", colour: IGNORED, hidden };

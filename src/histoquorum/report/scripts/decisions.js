@@ -57,9 +57,13 @@ class Decisions extends EventTarget {
     const after = before.filter((row) => row.rater !== rater && !(row.decision === "pick" && decision === "pick"));
     if (!before.some((row) => row.rater === rater && row.decision === decision)) {
       const [reviewer, time] = [byId("reviewer").value.trim(), new Date().toISOString().replace(/\.\d+/, "")];
-      after.push({ image, rater, decision, reviewer, time, checksum: markOf(image) });
+      after.push({ image, rater, decision, reviewer, time, checksum: caseNamed.get(image)?.checksums[rater] ?? "" });
     }
     this.decide(image, after);
+    const { columns } = study.decisions.form;
+    const notes = before.filter((row) => !after.includes(row)).flatMap(Object.entries).filter(([column]) => !columns.includes(column));
+    const text = `The row that this removed had ${notes.map(([column, cell]) => `${column}: "${cell}"`).join(", ")}. Undo brings it back.`;
+    notify("notes", notes.length ? text : null, { OK: () => notify("notes", null) });
   }
 
   decide(image, after) {
@@ -158,9 +162,10 @@ class FileDecisions extends Decisions {
   base = byImage(server.rows);
   queue = [];
   fault = null;
+  lost = new Map(); // by image, this tab's decisions that something else took out of the file
 
   start() {
-    setInterval(() => document.hidden || this.exchange(), POLL_MS);
+    setInterval(() => document.hidden || (this.exchange(), this.fault || isStale()), POLL_MS);
     addEventListener("focus", () => this.exchange());
     this.changed();
   }
@@ -185,7 +190,7 @@ class FileDecisions extends Decisions {
   async exchange() {
     if (this.exchanging) return;
     this.exchanging = true;
-    const [change] = this.queue;
+    const [[change], earlier] = [this.queue, this.base];
     const known = JSON.stringify([[...this.base], this.fault]);
     const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(change) };
     let refusal = null;
@@ -197,11 +202,29 @@ class FileDecisions extends Decisions {
       this.fault = refusal ? null : error.message;
     }
     this.exchanging = false;
+    this.noticeLost(earlier, change?.image);
     if (change && !this.fault) this.sent(change);
     notify("server", this.fault && `${this.fault} Meanwhile, this browser keeps what you decide.`);
     if (refusal) this.refuse(refusal);
     else if (change || known !== JSON.stringify([[...this.base], this.fault])) this.changed();
     if (!this.fault && (refusal || this.queue.length)) this.exchange();
+  }
+
+  // A spreadsheet that saves its older copy of the file takes out all that was decided since.
+  noticeLost(earlier, changed) {
+    const own = new Map(this.history.map(({ image, after }) => [image, after]));
+    const holds = (table, image) => own.get(image).every((row) => table.get(image)?.some((each) => sameVerdicts([each], [row])));
+    for (const image of own.keys()) {
+      if (holds(this.base, image)) this.lost.delete(image);
+      else if (image !== changed && holds(earlier, image)) this.lost.set(image, own.get(image));
+    }
+    const settle = (restore) => () => {
+      if (restore) for (const [image, rows] of this.lost) this.decide(image, rows);
+      this.lost.clear();
+      notify("lost", null);
+    };
+    const text = `Your decisions on ${counted(this.lost.size, "image")} have left the file. Another tab or a spreadsheet has changed it.`;
+    notify("lost", this.lost.size ? text : null, { "Put them back": settle(true), "Leave it": settle(false) });
   }
 
   sent({ image }) {

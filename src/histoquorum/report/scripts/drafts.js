@@ -39,6 +39,6 @@ function offerDrafts(decisions) {
   };
   const images = [...new Set(strays().map(([, draft]) => draft.image))].sort();
   const named = images.slice(0, NAMED_IN_OFFER).join(", ") + (images.length > NAMED_IN_OFFER ? ", …" : "");
-  const text = `Another report of this study has unsaved decisions on ${counted(images.length, "image")} (${named}). They are not in use here.`;
+  const text = `From an earlier page, this browser has kept unsaved decisions on ${counted(images.length, "image")} (${named}). They are not in use here.`;
   notify("drafts", images.length ? text : null, { "Use them here": settle(true), "Leave them": settle(false) });
 }

@@ -29,7 +29,8 @@ class Panel {
 
   showScale({ label, width }) {
     const rule = element("hr");
-    rule.style.width = `${width}px`;
+    // On paper the picture shrinks to fit its frame, and nothing is drawn again.
+    rule.style.width = `min(${width}px, ${(100 * width) / this.canvas.clientWidth}cqw)`;
     this.bar.replaceChildren(label, rule);
   }
 

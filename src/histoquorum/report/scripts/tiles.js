@@ -74,7 +74,7 @@ class Tiles {
 // The server's answer. A refusal is thrown, with its reason and status.
 async function ask(url, options) {
   const response = await fetch(url, options).catch(() => null);
-  if (!response || response.status === 403) throw new Error("The server has stopped. Start `histoquorum review` again, and open its new address.");
+  if (!response || response.status === 403) throw new Error("The server has stopped. Start histoquorum review again, and open its new address.");
   if (response.ok) return response;
   throw Object.assign(new Error(await response.text()), { status: response.status });
 }

@@ -48,6 +48,7 @@ class Viewer {
       details: ({ target }) => (target.ariaPressed = target.ariaPressed === "false"),
     };
     for (const [id, action] of Object.entries(buttons)) byId(id)?.addEventListener("click", action);
+    byId("opacity").onpointerup = () => setTimeout(() => dialog.focus()); // or it would keep the arrow keys
     new ResizeObserver(() => this.arrange()).observe(stage.container);
     stage.container.onscroll = () => stage.redraw();
     stage.ondraw = () => {
@@ -234,7 +235,7 @@ class Viewer {
       `${shape[1]} × ${shape[0]} pixels${mpp ? ` of ${Number(mpp.toPrecision(3))} µm` : ""}.`,
       !tissue && "No picture of the tissue.",
       ...reduced.map(([what, width]) => `${what} reduced to ${width} across.`),
-      reduced.length && "`histoquorum review` shows the full size.",
+      reduced.length && "The command histoquorum review shows the full size.",
       look.bare && tissue && "Maps hidden: press T.",
     ].filter(Boolean).join(" ");
   }

@@ -51,6 +51,7 @@ class ViewedCase:
     tissue: str | None = None  # its picture in FOLDER
     original: MapSource | None = None  # the image, if that picture is not all of it
     sources: tuple[MapSource | None, ...] = ()  # for each of its sheets
+    checksums: dict[str, str] = field(default_factory=dict)  # of each rater's map
 
 
 @dataclass(frozen=True)

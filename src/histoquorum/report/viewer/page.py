@@ -64,7 +64,7 @@ def publish(
         "classes": class_legend(classes),
         "cases": [
             {**row, "name": c.name, "mark": c.mark, "maps": c.maps, "tissue": c.tissue}
-            | {"original": bool(c.original)}
+            | {"original": bool(c.original), "checksums": c.checksums}
             for row, c in zip(rows, cases, strict=True)
         ],
         "decisions": decided

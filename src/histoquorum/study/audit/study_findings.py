@@ -91,9 +91,10 @@ def rater_findings(cases: list[AuditedCase], agreement: Agreement, rules: Rules)
         )
         findings.append(Finding("", rules.raters[second], Kind.DUPLICATE_RATER, message))
     before, after = images_with_class(cases, usable=False), images_with_class(cases, usable=True)
-    for each, had, has in zip(classes, before, after, strict=True):
+    for k, (had, has) in enumerate(zip(before, after, strict=True)):
         if has < had:
-            message = f"Leaving maps out takes the images with {each.name} from {had} to {has}."
+            name = rules.classes.spoken(k)
+            message = f"Leaving maps out takes the images with {name} from {had} to {has}."
             findings.append(Finding("", "", Kind.CLASS_LOSS, message))
     return findings
 

@@ -20,6 +20,7 @@ from histoquorum.study.audit.study_findings import (
 )
 from histoquorum.study.audit.unmatched_classes import unmatched_classes
 from histoquorum.study.background import settle_background
+from histoquorum.study.checksums import refuse_outdated
 from histoquorum.study.decisions import Verdict, by_image
 from histoquorum.study.decoding import DecodedCase, decode_case
 from histoquorum.study.findings import BAD_FILES, Finding, Kind
@@ -96,6 +97,7 @@ def audit_study(
 
     If only some cases are `needed`, a bad file of another does not stop it either.
     """
+    refuse_outdated(study.decisions, study.files)
     tolerated = {*tolerate, *(BAD_FILES if study.options.skip_bad else ())}
     # With no declared classes, a subset's values mean what they mean in the whole study.
     others = [] if study.declared else [c for c in study.listing.cases if c.name not in study]

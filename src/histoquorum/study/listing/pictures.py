@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 
-from histoquorum.errors import InputError
+from histoquorum.errors import InputError, screenful
 from histoquorum.io.links import refuse_loop
 from histoquorum.io.names import unique_names
 from histoquorum.io.tables.table import TABLE_SUFFIXES
@@ -91,6 +91,8 @@ def _of_folder(root: Path) -> Pictures:
     take_images(found, tree.files)
     masks = _masks_among(root, found.images)
     if not (images := [each for each in found.images if each.path not in masks]):
+        if unreachable := [str(each) for each in tree.left_out if each.stops]:
+            raise InputError(f"No picture in {root} can be opened:{screenful(unreachable)}")
         raise InputError(
             f"{root} holds masks but no images. Give the folder of the images."
             if masks
