@@ -122,6 +122,21 @@ def test_linear_layers_as_convolutions_give_the_same_sums(gated):
     assert np.abs(found - expected).max() < 0.1 * expected.std()
 
 
+@pytest.mark.parametrize("linear", [False, True])
+def test_rounded_weights_shift_no_output_on_average(linear):
+    layer = (
+        torch.nn.Linear(64, 64, bias=False) if linear else torch.nn.Conv2d(64, 64, 1, bias=False)
+    )
+    # In steps of 1/63 of the largest, 0.007 rounds to nothing: 63 × 0.007 = 0.441 would be lost.
+    torch.nn.init.constant_(layer.weight, 0.007)
+    layer.weight.data[:, 0] = 1
+    ones = torch.ones((1, 4, 64) if linear else (1, 64, 4, 4))
+    model = runtime.core().read_model(to_onnx(layer, ones))
+    quantise(model, measure_ranges(model, [ones.numpy()]))
+    found = runtime.CpuNetwork.compile(model, runtime.cpu_settings(bfloat16=False))(ones.numpy())
+    assert found == pytest.approx(1.441, abs=0.01)
+
+
 def test_on_arm_it_predicts_in_floating_point(monkeypatch):
     monkeypatch.setattr(runtime.platform, "machine", lambda: "arm64")
     monkeypatch.setattr(runtime, "has_native_bfloat16", lambda: False)

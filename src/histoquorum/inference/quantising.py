@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from histoquorum.inference.runtime import core, openvino
 
 Floats = NDArray[np.float32]
-# By layer, the least and the greatest value of each channel of its input: (2, channels).
+# By layer, the least, greatest and mean value of each channel of its input: (3, channels).
 Ranges = Mapping[str, Floats]
 
 # Weights take 7 bits. Without VNNI, x86 adds two products in 16 bits, where 2 × 255 × 127 would
@@ -34,13 +34,17 @@ def measure_ranges(model: Any, batches: Sequence[NDArray[Any]]) -> Ranges:
     for layer in layers:
         values = layer.node.input_value(0)
         others = np.delete(np.arange(len(values.get_partial_shape())), -1 if layer.linear else 1)
-        ends += [ops.reduce_min(values, others), ops.reduce_max(values, others)]
+        ends += [
+            ops.reduce_min(values, others),
+            ops.reduce_max(values, others),
+            ops.reduce_mean(values, others),
+        ]
     probe = openvino().Model(ends, model.get_parameters())
     compiled = core().compile_model(probe, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     found = list(zip(*(compiled(batch).to_tuple() for batch in batches), strict=True))
     return {
-        layer.name: np.stack([np.min(lows, axis=0), np.max(highs, axis=0)])
-        for layer, lows, highs in zip(layers, found[::2], found[1::2], strict=True)
+        layer.name: np.stack([np.min(lows, axis=0), np.max(highs, axis=0), np.mean(means, axis=0)])
+        for layer, lows, highs, means in zip(layers, *(found[i::3] for i in range(3)), strict=True)
     }
 
 
@@ -63,11 +67,17 @@ def quantise(model: Any, ranges: Ranges, *, convolutions: bool = False) -> None:
                 continue
             values = _rounded(ops.multiply(values, 1 / scales), ends / scales)
             product = ops.matmul(values, _whole(layer.weights * scales), False, True)
-            node.output(0).replace(product.output(0))
+            node.output(0).replace(
+                ops.add(product, _lost(layer.weights * scales, ends / scales)).output(0)
+            )
         else:
             if values not in rounded:
                 rounded[values] = _rounded(values, ends)
             node.set_arguments([rounded[values], _whole(layer.weights)])
+            readers = node.output(0).get_target_inputs()
+            mended = ops.add(node, _lost(layer.weights, ends).reshape(1, -1, 1, 1))
+            for reader in readers:
+                reader.replace_source_output(mended.output(0))
     # A residual sum reads the same bytes as the convolution beside it, and fuses with its own.
     for values, stand_in in rounded.items():
         for reader in values.get_target_inputs():
@@ -90,11 +100,12 @@ def _convolve(layer: _Layer, ends: Floats, scales: Floats, planes: dict[Any, Any
         whole = ops.transpose(ops.reshape(whole, [0, 1, -1, inputs], True), [0, 3, 1, 2])
     weights = _whole((layer.weights * scales)[:, :, None, None])
     result = ops.convolution(whole, weights, [1, 1], [0, 0], [0, 0], [1, 1])
-    adding, *others = _readers(last)
+    shift, (adding, *others) = _lost(layer.weights * scales, ends / scales), _readers(last)
     if adding.get_type_name() == "Add" and not others:
         for bias in filter(_is_constant, _sources(adding)):
             if bias.data.shape == (outputs,):
-                result, last = ops.add(result, bias.data.reshape(1, -1, 1, 1)), adding
+                shift, last = shift + bias.data, adding
+    result = ops.add(result, shift.reshape(1, -1, 1, 1))
     tokens = ops.reshape(ops.transpose(result, [0, 2, 3, 1]), [0, -1, outputs], True).output(0)
     last.output(0).replace(tokens)
     planes[tokens] = result.output(0)
@@ -164,9 +175,21 @@ def _rounded(values: Any, ends: Floats) -> Any:
 
 
 def _whole(weights: Floats) -> Any:
-    """Integers, times a step for each output."""
-    ops = openvino().opset13
+    ops, (integers, steps) = openvino().opset13, _integers(weights)
+    return ops.multiply(ops.convert(ops.constant(integers), np.float32), steps).output(0)
+
+
+def _integers(weights: Floats) -> tuple[NDArray[np.int8], Floats]:
+    """With a step for each output, by which they are multiplied."""
     sizes = np.abs(weights).max(axis=tuple(range(1, weights.ndim)), keepdims=True)
     steps = np.maximum(sizes, 1e-12) / _LARGEST_WEIGHT
-    integers = ops.constant(np.rint(weights / steps).astype(np.int8))
-    return ops.multiply(ops.convert(integers, np.float32), steps).output(0)
+    return np.rint(weights / steps).astype(np.int8), steps
+
+
+def _lost(weights: Floats, ends: Floats) -> Floats:
+    """What rounding the weights takes from each output, on average (Nagel et al. 2019).
+
+    It is added back, or it would shift every pixel's logits the same way.
+    """
+    errors = weights - np.multiply(*_integers(weights))
+    return errors.reshape(*weights.shape[:2], -1).sum(axis=2) @ ends[2]
