@@ -63,7 +63,9 @@ def main():
                     HERE / f"{tutorial}-{name}.png", optimize=True
                 )
         if tutorial == "segmenter":
-            shutil.copyfile(folder / "outlined/overlays/slide.jpg", HERE / "segmenter-slide.jpg")
+            overlay = Image.open(folder / "outlined/overlays/slide.jpg")
+            overlay.thumbnail((1200, 1200))
+            overlay.save(HERE / "segmenter-slide.jpg", quality=85)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def test_guessing_is_said_first(data, tile, tmp_path):
         assert "Try --minutes 10" in str(result)
         assert not result.metrics["better_than_guessing"]
     used = hq.classify_images(tmp_path / "m.hqc", data, tmp_path / "labelled")
-    assert "no better than guessing" in used.summary[0]
+    assert "not clearly better than guessing" in used.summary[0]
     assert "no better than guessing" in validated.report.read_text(encoding="utf-8")
 
 

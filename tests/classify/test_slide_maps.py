@@ -40,6 +40,16 @@ def slide(tmp_path, tile):
     return saved
 
 
+def test_glass_beside_the_tissue_is_given_no_label(model, tile, tmp_path):
+    pixels = np.full((288, 480, 3), 255, np.uint8)
+    for column in (2, 4):  # with a gap of one tile, which a segmenter would be given too
+        pixels[96:144, 48 * column :][:, :48] = tile("tumour", column)
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write(pixels, tile=(64, 64), subifds=1, resolution=(1e4 / MPP,) * 2, resolutionunit=3)
+        file.write(pixels[::4, ::4], tile=(64, 64), subfiletype=1)
+    assert hq.classify_images(model, tmp_path / "a.tif", tmp_path / "out").slides[0]["tiles"] == 2
+
+
 def rows_of(path):
     return list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))
 

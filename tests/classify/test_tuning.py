@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 import zipfile
@@ -177,8 +178,8 @@ def test_validation_never_tunes_or_calibrates_on_a_tested_slide(tmp_path, monkey
     lessons, shown = [], []
     tune, sample = tuner.tune, LabelledSamples.__init__
 
-    def note_lesson(name, lesson, *rest):
-        tuned, features = tune(name, lesson, *rest)
+    def note_lesson(start, lesson, *rest):
+        tuned, features = tune(start, lesson, *rest)
         lessons.append((lesson.groups, tuned.fresh))
         return tuned, features
 
@@ -198,6 +199,14 @@ def test_validation_never_tunes_or_calibrates_on_a_tested_slide(tmp_path, monkey
         assert sorted(slide for part in parts for slide in part) == sorted(set(slides))
     folds = json.loads((result.out / "metrics.json").read_bytes())["folds"]
     assert [fold["tuned"]["steps"] for fold in folds] == [2, 2]
+    assert "tuned for only 2 steps" in result.summary[0]
+
+
+def test_one_slide_is_never_said_to_be_held_out(tmp_path, monkeypatch):
+    table, recipe = write_cells(tmp_path / "cells", 48)
+    table.write_text(re.sub(r",s\d", ",s0", table.read_text()))
+    shorten(monkeypatch, 1)
+    assert "held out singly" in str(hq.fit_classifier(table, tmp_path / "m.hqc", recipe))
 
 
 def test_several_labels_a_picture_are_tuned_on_whole_beside_other_features(tmp_path, monkeypatch):

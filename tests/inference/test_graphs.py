@@ -67,3 +67,25 @@ print(CpuNetwork.of(open("graph", "rb").read())(numpy.float32([[-1, 2]])), "torc
     run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert run.stdout == "[[0. 2.]] False\n", run.stderr
     assert not list(home.iterdir())
+
+
+def test_the_first_calls_may_come_from_many_threads_at_once(tmp_path):
+    (tmp_path / "graph").write_bytes(to_onnx(torch.nn.ReLU(), torch.zeros(1, 2)))
+    script = """
+import sys, threading, numpy
+from concurrent.futures import ThreadPoolExecutor
+from histoquorum.inference.runtime import CpuNetwork
+network, together = CpuNetwork.of(open("graph", "rb").read()), threading.Barrier(16)
+sys.setswitchinterval(1e-6)
+def call(number):
+    together.wait()
+    return network(numpy.float32([[-1, number]])).sum()
+print(sum(ThreadPoolExecutor(16).map(call, range(16))))
+"""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    for _ in range(4):  # it is a race, and a lost one never ends
+        command = [sys.executable, "-c", script]
+        assert (
+            subprocess.check_output(command, cwd=tmp_path, env=environment, timeout=60)
+            == b"120.0\n"
+        )

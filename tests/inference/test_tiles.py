@@ -58,6 +58,16 @@ def test_tiles_that_disagree_fade_into_each_other():
     assert np.diff(logits[41:57]).min() > 0 and np.diff(logits).max() < 5 / 9
 
 
+def test_with_an_overlap_that_the_user_chose_no_tile_ends_in_a_step():
+    tiling = Tiling(512, 0.25, fades=True)
+    down, across = tiling.along(522), tiling.along(574)
+    window, (second, both) = tiling.window(down, across)[0], np.zeros((2, 574))  # at the very top
+    second[62:] = both[62:] = window
+    both[:512] += window
+    assert across.starts == [0, 62]
+    assert np.abs(np.diff(second / both)).max() < 0.02
+
+
 @pytest.mark.parametrize("most", [3, 0])
 def test_a_batch_shrinks_to_fit_and_a_tile_that_cannot_is_a_clear_error(most):
     engine, image = colours_as_logits(), scene(0, 200)[0]

@@ -13,9 +13,7 @@ from histoquorum.choices import Part
 from histoquorum.classification.extraction import (
     Extracted,
     Extractor,
-    checked_source,
     extract,
-    make_extractor,
     unreadable,
 )
 from histoquorum.classification.feature_cache import Arrays
@@ -34,7 +32,7 @@ from histoquorum.runs.parallel import Pool, worker_count
 from histoquorum.wording import counted, listed
 
 if TYPE_CHECKING:
-    from histoquorum.classification.tuning.tuner import Tuned
+    from histoquorum.classification.tuning.tuner import Tuned, Untuned
 
 _LIKENESS = "pixels+likeness"  # the + keeps it from being a user's feature
 
@@ -76,7 +74,14 @@ class TrainingSet:
 class Dataset:
     """The pictures of `data` that could be read, with their features."""
 
-    def __init__(self, data: LabelledImages, extracted: Extracted, contents: Indices) -> None:
+    def __init__(
+        self,
+        data: LabelledImages,
+        extracted: Extracted,
+        contents: Indices,
+        untuned: "Untuned | None",
+    ) -> None:
+        self._untuned = untuned
         self.data, self.codes, self.groups = data, data.codes, data.groups
         self.contents = contents  # equal for copies
         self._features, self.brightness = extracted.features, extracted.brightness
@@ -142,7 +147,7 @@ class Dataset:
     ) -> tuple["Tuned", list[Arrays]]:
         from histoquorum.classification.tuning.tuner import Lesson, tune
 
-        assert recipe.tuned and recipe.minutes
+        assert self._untuned and recipe.minutes
         y, _ = self.targets(pictures)
         targets = (y if y.ndim == 2 else self.codes[pictures]).astype(np.float32)
         # Copies that differ in their labels are still both here, and must stay together.
@@ -150,23 +155,21 @@ class Dataset:
         lesson = Lesson(self._reader(pictures), y, targets, self.data.exclusive, groups)
         seconds = max(60 * recipe.minutes - spent, 30 * recipe.minutes)
         pool = Pool(options.workers, options.progress)
-        return tune(recipe.tuned, lesson, seconds, options.device, recipe.seed, pool)
+        return tune(self._untuned, lesson, seconds, options.device, recipe.seed, pool)
 
 
 def _read(paths: Sequence[Path], brightness: Brightness, index: int) -> Pixels:
     return read_picture(paths[index], brightness)
 
 
-def make_extractors(recipe: Recipe, device: str | None) -> dict[str, Extractor]:
-    """Those of the features that stay as they are. An encoder that cannot be tuned fails here."""
-    if recipe.tuned:
-        architecture, _ = checked_source(recipe.tuned)
-        try:
-            from histoquorum.classification.tuning.tuner import check_tunable
-        except ImportError as error:
-            raise needs_extra("--minutes needs", "deep", error) from None
-        check_tunable(architecture, device)
-    return {name: make_extractor(name, device) for name in recipe.names}
+def _load_untuned(recipe: Recipe, device: str | None) -> "Untuned | None":
+    if not recipe.tuned:
+        return None
+    try:
+        from histoquorum.classification.tuning.tuner import Untuned
+    except ImportError as error:
+        raise needs_extra("--minutes needs", "deep", error) from None
+    return Untuned.load(recipe.tuned, device)
 
 
 def load_dataset(
@@ -176,6 +179,7 @@ def load_dataset(
     options: FeatureOptions,
 ) -> Dataset:
     """Compute features. Every unusable row and file is an error, or with `skip_bad` is listed."""
+    untuned = _load_untuned(recipe, options.device)
     paths = [example.path for example in data.examples]
     if data.problems and not options.skip_bad:  # the run is lost, so only look for more to report
         raise BadFilesError([*data.problems, *unreadable(paths, options.workers)])
@@ -204,7 +208,7 @@ def load_dataset(
         label for label in data.labels if label in present or not data.exclusive or data.votes
     ]
     usable = replace(data, examples=examples, labels=list(labels), problems=problems, notes=notes)
-    return Dataset(usable, extracted, contents)
+    return Dataset(usable, extracted, contents, untuned)
 
 
 def _keep_parts_apart(

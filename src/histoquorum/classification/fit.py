@@ -12,15 +12,14 @@ from histoquorum.classification.dataset import (
     TrainingSet,
     load_dataset,
     make_experts,
-    make_extractors,
 )
-from histoquorum.classification.extraction import anchored
+from histoquorum.classification.extraction import anchored, make_extractor
 from histoquorum.classification.image_classifier import ImageClassifier
 from histoquorum.classification.labels.labelled_images import describe_data, labels_of
 from histoquorum.classification.model_file import refuse_overwrite, save_classifier
 from histoquorum.classification.requests import FitRequest, Recipe
 from histoquorum.classification.slides.tiles import TileSize
-from histoquorum.classification.verdict import guessing_warning, held_out_scores
+from histoquorum.classification.verdict import guessing_warning, held_out_scores, hurry_warning
 from histoquorum.experts.holdout import HeldOut
 from histoquorum.metrics.classification import Outcome
 from histoquorum.networks.recipe import check_mpp
@@ -54,7 +53,7 @@ def fit_classifier(request: FitRequest) -> Result:
     refuse_overwrite(out)
     check_mpp(None, request.image_mpp)
     with output_file(out) as draft:
-        extractors = make_extractors(recipe, request.device)
+        extractors = {name: make_extractor(name, request.device) for name in recipe.names}
         dataset = load_dataset(labelled, recipe, extractors, request)
         spent = time.perf_counter() - started
         train = dataset.training_set(dataset.trainable, recipe, request, spent)
@@ -92,14 +91,15 @@ def fit_classifier(request: FitRequest) -> Result:
     metrics: dict[str, Any] = {"images": len(dataset.trainable)}
     summary = [*describe_data(used), f"The pictures are of {model.tile.describe()}."]
     if train.tuned:
-        summary.append(str(train.tuned))
+        beside = f" Beside it are the fixed features {'+'.join(recipe.names)}."
+        summary.append(str(train.tuned) + beside * bool(recipe.names))
         metrics["tuned"] = train.tuned.record
     if outcome:
         metrics |= model.settings["held_out"] | {"held_out": len(outcome.truth)}
         summary = [*guessing_warning(outcome, recipe), *summary, _scored(outcome, model)]
     else:
         summary.insert(0, "There are too few pictures to test this classifier. Do not rely on it.")
-    return Result(out, metrics, [*summary, done])
+    return Result(out, metrics, [*hurry_warning([metrics.get("tuned")]), *summary, done])
 
 
 def _outcome(

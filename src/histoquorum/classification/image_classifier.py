@@ -79,7 +79,7 @@ class ImageClassifier:
     def warnings(self) -> list[str]:
         scores = self.settings.get("held_out")
         guesses = isinstance(scores, dict) and scores.get("better_than_guessing") is False
-        warning = "When it was fitted, this model was no better than guessing. Do not rely on it."
+        warning = "In its test, this model was not clearly better than guessing. Do not rely on it."
         return [warning] * guesses
 
     @cached_property

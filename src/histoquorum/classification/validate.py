@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from histoquorum.arguments import takes
-from histoquorum.classification.dataset import Dataset, load_dataset, make_extractors
+from histoquorum.classification.dataset import Dataset, load_dataset
 from histoquorum.classification.extraction import REGIONS, Extractor, make_extractor
 from histoquorum.classification.folds import CrossValidation, cross_validate, plan_folds
 from histoquorum.classification.labels.held_out import tested_part
@@ -21,7 +21,7 @@ from histoquorum.classification.pages.validation import write_validation_page
 from histoquorum.classification.prediction_table import write_predictions
 from histoquorum.classification.raters import describe_raters, rater_scores
 from histoquorum.classification.requests import Recipe, ValidateRequest, split_names
-from histoquorum.classification.verdict import guessing_warning, held_out_scores
+from histoquorum.classification.verdict import guessing_warning, held_out_scores, hurry_warning
 from histoquorum.errors import InputError
 from histoquorum.features.names import PAPER, WORDS
 from histoquorum.metrics.classification import Outcome
@@ -51,7 +51,7 @@ def validate_classifier(request: ValidateRequest) -> Result:
     folds, m1_encoder, max_experts = request.folds, request.m1_encoder, request.max_experts
     referral = Referral(request.error_rate)
     with output_folder(out, command="classify validate", inputs=labelled.inputs) as stage:
-        extractors = make_extractors(recipe, request.device)
+        extractors = {name: make_extractor(name, request.device) for name in recipe.names}
         rivals, notes = _add_baselines(extractors, request)
         labelled = replace(labelled, notes=[*labelled.notes, *notes])
         dataset = load_dataset(labelled, recipe, extractors, request)
@@ -84,7 +84,8 @@ def validate_classifier(request: ValidateRequest) -> Result:
                 "fold": (result.folds + 1).tolist(),
             },
         )
-        warning = guessing_warning(outcome, recipe)
+        warning = hurry_warning(fold.get("tuned") for fold in result.fitted)
+        warning += guessing_warning(outcome, recipe)
         at_rate = tested_referral_line(referral.tested(outcome, result.uncertainty, result.folds))
         verdicts = weakest_line(outcome, used.labels), at_rate
         page = stage.path / "report.html"

@@ -1,11 +1,14 @@
 """Saying plainly how a classifier did on pictures that it had not seen."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from histoquorum.classification.requests import Recipe
 from histoquorum.metrics.classification import Outcome
+from histoquorum.wording import counted
 
 _USEFUL_AUC = 0.6
+_FEWEST_STEPS = 20
 
 
 def held_out_scores(outcome: Outcome) -> dict[str, Any]:
@@ -14,6 +17,12 @@ def held_out_scores(outcome: Outcome) -> dict[str, Any]:
         "auc": outcome.mean_auc(),
         "better_than_guessing": outcome.beats_guessing(),
     }
+
+
+def hurry_warning(tunings: Iterable[dict[str, Any] | None]) -> list[str]:
+    steps = min((each["steps"] for each in tunings if each), default=_FEWEST_STEPS)
+    warning = f"The encoder was tuned for only {counted(steps, 'step')}, and needs hundreds."
+    return [f"{warning} Raise --minutes."] * (steps < _FEWEST_STEPS)
 
 
 def guessing_warning(outcome: Outcome, recipe: Recipe) -> list[str]:

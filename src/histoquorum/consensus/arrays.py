@@ -146,7 +146,7 @@ def majority_vote(
 
 @checked
 def soft_labels(masks: Masks, *, ignore: Ignore = None) -> NDArray[np.float32]:
-    """Each class's share of the votes, as (classes, *shape), in ascending order of value.
+    """Each class's share of the votes: a map for each class, in ascending order of value.
 
     Parameters
     ----------

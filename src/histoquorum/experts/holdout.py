@@ -42,6 +42,8 @@ def plan_holdout(
     Only the `fresh` rows are held out: those whose labels did not shape the features.
     """
     y, codes, weights = targets.strata, targets.codes, targets.weights.astype(np.float64)
+    if groups is not None and np.isin(groups[fresh], np.delete(groups, fresh)).any():
+        groups = None  # the features have learned from those very groups
     folds = np.full(len(y), _NEVER)
     folds[fresh] = assign_folds(y[fresh], None if groups is None else groups[fresh], _FOLDS, rng)
     usable, shares = np.zeros(len(y), bool), np.zeros((_FOLDS, codes.shape[1]))

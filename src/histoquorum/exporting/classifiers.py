@@ -73,6 +73,7 @@ def _describe(model: ImageClassifier, encoder: TunedEncoder) -> dict[str, Any]:
             "picture": tile.shape,
             "central_share": view.share,
             "side": view.side,
+            "resize": {"to": view.whole, "shrinking": "area", "enlarging": "bilinear"},
             "in_words": f"It was trained on pictures of {tile.describe()}. "
             f"Give it {view.describe()}.",
         },

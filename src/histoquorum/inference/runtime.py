@@ -30,6 +30,9 @@ def openvino() -> Any:
         finally:
             if barred:
                 del sys.modules[_CONVERTER]
+        # It fills its tables of NumPy's types on first use. Two threads that get there together
+        # wait for each other for ever, as one holds the table's lock and the other Python's.
+        _ = openvino.Tensor(np.zeros(1, np.uint8)).data
     return openvino
 
 

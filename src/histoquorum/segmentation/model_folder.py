@@ -101,6 +101,13 @@ def read_card(folder: Path) -> ModelCard:
 def _read_card(folder: Path) -> tuple[ModelCard, str]:
     """With the digest of the weights."""
     path = folder / _CARD
+    if not folder.exists():
+        raise InputError(f"The model {folder} does not exist.")
+    if folder.is_file():
+        raise InputError(
+            f"{folder} is a file, and a segmenter is the folder that `train` wrote. For a "
+            "classifier, use `classify predict`."
+        )
     if not path.is_file():
         raise InputError(
             f"{folder} is not a finished model: it has no {_CARD}. Give the --out folder of "

@@ -66,7 +66,7 @@ class Segmenter:
     def of(cls, request: SegmenterRequest, card: ModelCard, image_mpp: float | None) -> Self:
         folder, usual = Path(request.model), card.tile_fit or USUAL_OVERLAP
         overlap = usual if request.overlap is None else request.overlap
-        tiling = Tiling(request.tile or card.tile, overlap)
+        tiling = Tiling(request.tile or card.tile, overlap, fades=bool(card.tile_fit))
         scaling = working_scale(folder, card.scaling, request.mpp, image_mpp)
         brightness = card.brightness.with_white(request.white)
         running = tiling, request.device, request.float32

@@ -44,7 +44,7 @@ def map_slide(path: Path, grid: Grid, model: ImageClassifier, options: FeatureOp
     quiet = FeatureOptions(cache=False, workers=options.workers)
     with open_slide(path, model.brightness) as slide:
         seen = survey(slide, grid.mpp)
-        cells = np.flatnonzero(grid.means(seen.tissue.cells) >= _LEAST_TISSUE)
+        cells = np.flatnonzero(grid.means(seen.cover) >= _LEAST_TISSUE)
         probabilities = np.empty((len(cells), len(model.labels)), np.float32)
         uncertainty = np.empty(len(cells), np.float32)
         step = max(1, min(_BATCH_TILES, _BATCH_PIXELS // math.prod(grid.tile)))

@@ -3,8 +3,9 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import timm
@@ -92,25 +93,35 @@ class Tuned:
         )
 
 
-def check_tunable(architecture: str, device: str | None) -> None:
-    """A model's file names the architecture, so a name that needs other files will not do."""
-    Hardware.find(device)
-    if not (published(architecture) or (":" not in architecture and timm.is_model(architecture))):
-        raise InputError(
-            f"{architecture!r} cannot be tuned. Use dinov2, the name of a timm model such as "
-            f"resnet18, or one of {', '.join(ENCODERS)}; for your own weights, NAME=FILE."
-        )
+@dataclass(frozen=True)
+class Untuned:
+    architecture: str
+    encoder: Any
+
+    @classmethod
+    def load(cls, name: str, device: str | None) -> Self:
+        """`name` is a feature, such as dinov2 or NAME=FILE."""
+        Hardware.find(device)  # so that it fails before the pictures are read
+        architecture, weights = checked_source(name)
+        # A model's file names only the architecture, so a name that needs other files will not do.
+        if not (
+            published(architecture) or (":" not in architecture and timm.is_model(architecture))
+        ):
+            raise InputError(
+                f"{architecture!r} cannot be tuned. Use dinov2, the name of a timm model such as "
+                f"resnet18, or one of {', '.join(ENCODERS)}; for your own weights, NAME=FILE."
+            )
+        return cls(architecture, load_named(architecture, weights))
 
 
 def tune(
-    name: str, lesson: Lesson, seconds: float, device: str | None, seed: int, pool: Pool
+    start: Untuned, lesson: Lesson, seconds: float, device: str | None, seed: int, pool: Pool
 ) -> tuple[Tuned, list[Arrays]]:
-    """`name` is a feature, such as dinov2 or NAME=FILE. Returns each picture's layers too."""
+    """Tune a copy of the encoder. Returns each picture's layers too."""
     deadline, hardware = time.perf_counter() + seconds, Hardware.find(device)
     rng, count = np.random.default_rng(seed), len(lesson.y)
     torch.manual_seed(seed)
-    architecture, weights = checked_source(name)
-    encoder = load_named(architecture, weights)
+    architecture, encoder = start.architecture, deepcopy(start.encoder)
     fresh = hold_out(lesson, rng)
     learned = np.flatnonzero(~fresh)
 

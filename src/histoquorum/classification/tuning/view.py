@@ -13,9 +13,14 @@ class View:
     share: float  # of the picture's width and height, around its centre
     side: int  # of the square that this part is resized to
 
+    @property
+    def whole(self) -> int:
+        """The side to which the whole picture is resized."""
+        return self.side + 2 * round(self.side * (1 / self.share - 1) / 2)
+
     def surroundings(self, rgb: Pixels, margin: float = 0.3) -> Pixels:
         """The view with a margin on each side, as far as the picture reaches."""
-        whole = self.side + 2 * round(self.side * (1 / self.share - 1) / 2)
+        whole = self.whole
         method = cv2.INTER_AREA if whole < max(rgb.shape[:2]) else cv2.INTER_LINEAR
         resized = np.asarray(cv2.resize(rgb, (whole, whole), interpolation=method), np.uint8)
         return middle(resized, min(whole, self.side + 2 * round(margin * self.side))).copy()

@@ -32,14 +32,16 @@ class TileRow:
 class Tiling:
     tile: int
     overlap: float | TileFit  # a share gives whole tiles at fixed steps
+    fades: bool = False  # whether those too end with no weight, so that no edge shows
 
     def __post_init__(self) -> None:
         share = 0 if isinstance(self.overlap, TileFit) else self.overlap
-        if self.tile % STRIDE or not STRIDE <= self.tile <= MAX_CROP or not 0 <= share <= 0.9:
+        if self.tile % STRIDE or not STRIDE <= self.tile <= MAX_CROP:
             raise InputError(
-                f"--tile must be a multiple of {STRIDE} up to {MAX_CROP}, and --overlap a share "
-                f"from 0 to 0.9, not {self.tile} and {share}."
+                f"--tile must be a multiple of {STRIDE} up to {MAX_CROP}, not {self.tile}."
             )
+        if not 0 <= share <= 0.9:
+            raise InputError(f"--overlap is a share from 0 to 0.9, such as 0.25, not {share:g}.")
 
     def along(self, length: int) -> TileRow:
         """Tiles reach past the image only where one covers its whole length."""
@@ -48,10 +50,12 @@ class Tiling:
         side = min(self.tile, _rounded_up(length, STRIDE))
         last = max(length - side, 0)
         starts = [*range(0, last, max(1, int(side * (1 - self.overlap)))), last]
-        return TileRow(side, starts, np.exp(-32 * ((np.arange(side) + 0.5) / side - 0.5) ** 2))
+        places = (np.arange(side) + 0.5) / side
+        bell = np.sin(np.pi * places) ** 2 if self.fades else np.exp(-32 * (places - 0.5) ** 2)
+        return TileRow(side, starts, bell)
 
     def window(self, down: TileRow, across: TileRow) -> NDArray[np.float32]:
-        least = 0 if isinstance(self.overlap, TileFit) else _LEAST_WEIGHT
+        least = 0 if self.fades or isinstance(self.overlap, TileFit) else _LEAST_WEIGHT
         return np.outer(down.weights, across.weights).clip(min=least).astype(np.float32)
 
 

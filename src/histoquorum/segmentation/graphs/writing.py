@@ -42,6 +42,8 @@ def write_model(
         if sample and not small:
             graph, note = choose_precision(folder, exact, graph, sample(), card.classes)
             notes.append(note)
+        elif sample:
+            notes.append("CPUs will predict in float32, since so small a network is fast anyway.")
         card = replace(card, graph=graph)
     except (UnusableGraphError, RuntimeError, KeyError) as error:  # training must not be lost
         (folder / GRAPH).unlink(missing_ok=True)

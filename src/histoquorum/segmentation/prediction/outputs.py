@@ -75,9 +75,7 @@ def summarise(
     if bare := [row["image"] for row in rows if not row["rank"]]:
         lines.append(f"Found no tissue on {counted(len(bare), 'slide')} ({listed(bare, _NAMED)}).")
     if seen := sum(bool(row["seen"]) for row in rows):
-        lines.append(
-            f"The model saw {seen} of them in training, so its scores would leave those out."
-        )
+        lines.append(f"The model saw {seen} of them in training. Scoring leaves those out.")
     if skipped:
         lines.append(f"Skipped {counted(skipped, 'unreadable file')}; see findings.csv.")
     return lines
