@@ -183,14 +183,14 @@ def scores(cases, out):
     """Two cells: the mean Dice and each class's, over the pixels of all cases, against the vote."""
     if not cases:
         return " | "
-    matrix = np.zeros((256, 256))
+    matrix = np.zeros((255, 255))
     for case in cases:
         masks = list(case.masks().values())
-        truth = np.median(masks, axis=0).astype(
-            np.uint8
-        )  # one rater, or an odd number and 2 classes
+        # There is one rater, or an odd number of them and two classes.
+        truth = np.median(masks, axis=0).astype(np.uint8)
         found = np.array(Image.open(out / "masks" / f"{case.image_file.stem}.png"))
-        matrix[:255, :255] += confusion_matrix(np.minimum(truth, 254), np.minimum(found, 254), 255)
+        scored = ~np.isin(truth, case.study.ignore)
+        matrix += confusion_matrix(*(np.minimum(m[scored], 254) for m in (truth, found)), 255)
     each = dice(matrix)[matrix.sum(axis=1) > 0]
     return f"{each.mean():.4f} | {', '.join(f'{one:.3f}' for one in each)}"
 

@@ -14,6 +14,7 @@ import histoquorum as hq
 pytest.importorskip("torch")
 
 from histoquorum.segmentation import compare
+from histoquorum.segmentation.prediction import predict
 from histoquorum.segmentation.training import fitting
 
 QUICK = TINY | {"model": "pspnet", "epochs": 1, "workers": 1}
@@ -48,6 +49,9 @@ def study(tmp_path_factory):
 def _every_step_is_saved(monkeypatch):
     monkeypatch.setattr(fitting, "_MIN_CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(fitting, "_CHECKPOINT_SHARE", 100)
+    monkeypatch.setattr(
+        predict, "_at_once", lambda _: 1
+    )  # or files would change as they are copied
     monkeypatch.setattr(compare, "CONTENDERS", compare.CONTENDERS[:2])
 
 

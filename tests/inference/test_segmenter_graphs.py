@@ -257,7 +257,7 @@ def test_an_upgraded_copy_has_the_same_weights_and_answers(tmp_path):
     out = hq.upgrade(earlier, pictures, tmp_path / "new", image_mpp=1).out
     assert snapshot(earlier) == before
     old, new = (
-        hq.load_segmenter(each, device="cpu", float32=True, tile=64, overlap=0.25)
+        hq.load_segmenter(each, device="cpu", float32=True, tile=512, overlap=0.25)
         for each in (earlier, out)
     )
     assert "OpenVINO" in str(new.network.engine) and new.brightness == old.brightness

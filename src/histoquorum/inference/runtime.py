@@ -1,5 +1,6 @@
 """Running an ONNX graph on the CPU, with OpenVINO and without torch."""
 
+import os
 import platform
 import sys
 import threading
@@ -53,11 +54,11 @@ def has_fast_int8() -> bool:
 
 
 def has_vnni() -> bool:
-    """Whether the CPU has instructions for sums of 8-bit products."""
+    """Whether the CPU has instructions for sums of 8-bit products, and OpenVINO may use them."""
     from llvmlite.binding import get_host_cpu_features
 
-    features = get_host_cpu_features()
-    return any(features.get(name) for name in ("avx512vnni", "avxvnni"))
+    features, barred = get_host_cpu_features(), os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2"
+    return not barred and any(features.get(name) for name in ("avx512vnni", "avxvnni"))
 
 
 def cpu_settings(*, bfloat16: bool, streams: int = 1) -> dict[str, Any]:

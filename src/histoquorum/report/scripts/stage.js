@@ -81,7 +81,7 @@ class Stage {
     this.frame = requestAnimationFrame(() => {
       this.tiles.begin();
       if (this.size[0] && this.size[1]) this.draw();
-      this.container.ariaBusy = Boolean(this.data?.decoding || this.tiles.busy);
+      this.container.ariaBusy = Boolean(!this.container.firstChild || this.data?.decoding || this.tiles.busy);
     });
   }
 

@@ -65,6 +65,14 @@ class RunIndex:
     applied: list[dict[str, str]] = field(default_factory=list)  # the table that the run was given
     table: str | None = None  # and its place
 
+    def __post_init__(self) -> None:
+        # `review` writes these into the user's table.
+        cells = [
+            cell for row in self.applied for cell in (row["image"], row["rater"], *row.values())
+        ]
+        if not all(isinstance(cell, str) for cell in cells):
+            raise TypeError("a decision is not text")
+
     def write(self, folder: Path) -> None:
         content = {"format_version": FORMAT_VERSION, **vars(self)}
         (folder / INDEX).write_text(json.dumps(content, default=vars), encoding="ascii")

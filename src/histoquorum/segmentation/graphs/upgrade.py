@@ -22,7 +22,7 @@ from histoquorum.runs.results import Result
 from histoquorum.segmentation.graphs.precision import CROP, TrialCrops
 from histoquorum.segmentation.graphs.writing import write_model
 from histoquorum.segmentation.model_folder import ModelCard, read_model
-from histoquorum.segmentation.prediction.predict import list_images
+from histoquorum.segmentation.prediction.predict import images_to_segment
 from histoquorum.segmentation.prediction.slide import slide_canvas
 from histoquorum.segmentation.requests import UpgradeRequest
 from histoquorum.segmentation.scales import ImageHeader, working_scale, working_shape
@@ -46,7 +46,7 @@ def upgrade(request: UpgradeRequest) -> Result:
     True
     """
     folder, out = Path(request.model), Path(request.out)
-    (card, weights), pictures = read_model(folder), list_images(request.images, out)
+    (card, weights), pictures = read_model(folder), images_to_segment(request.images, out)
     if pictures.unreachable:
         raise BadFilesError(pictures.unreachable)
     with output_folder(out, command="upgrade", inputs=[folder, *pictures.files.values()]) as stage:

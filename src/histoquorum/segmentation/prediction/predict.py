@@ -53,7 +53,7 @@ def predict(request: PredictRequest) -> Result:
     0
     """
     model, out, image_mpp = Path(request.model), Path(request.out), request.image_mpp
-    pictures, card = list_images(request.images, out), read_card(model)
+    pictures, card = images_to_segment(request.images, out), read_card(model)
     if pictures.unreachable and not request.skip_bad:
         raise BadFilesError(pictures.unreachable)
     images = pictures.files
@@ -107,7 +107,7 @@ def predict(request: PredictRequest) -> Result:
     return result
 
 
-def list_images(source: str | Path | Study | Mapping[str, Path], out: Path) -> Pictures:
+def images_to_segment(source: str | Path | Study | Mapping[str, Path], out: Path) -> Pictures:
     if isinstance(source, Mapping):
         return Pictures(Path(), {name: Path(path) for name, path in source.items()})
     pictures = source.pictures if isinstance(source, Study) else list_pictures(Path(source))
