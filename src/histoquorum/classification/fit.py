@@ -7,12 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from histoquorum.arguments import takes
-from histoquorum.classification.dataset import (
-    Dataset,
-    TrainingSet,
-    load_dataset,
-    make_experts,
-)
+from histoquorum.classification.dataset import Dataset, TrainingSet, load_dataset, make_experts
 from histoquorum.classification.extraction import anchored, make_extractor
 from histoquorum.classification.image_classifier import ImageClassifier
 from histoquorum.classification.labels.labelled_images import describe_data, labels_of

@@ -12,9 +12,15 @@ from histoquorum.classification.model_file import load_classifier
 from histoquorum.classification.tuning.storage import restore_describer
 from histoquorum.classification.tuning.stored import WEIGHTS, TunedEncoder
 from histoquorum.errors import InputError
-from histoquorum.exporting.onnx_files import GRAPH, check_size, checked_graph, write_onnx
+from histoquorum.exporting.onnx_files import (
+    GRAPH,
+    check_size,
+    checked_graph,
+    describe_input,
+    write_onnx,
+)
 from histoquorum.features.names import TUNED
-from histoquorum.inference.tracing import INPUT, OUTPUT
+from histoquorum.inference.tracing import OUTPUT
 from histoquorum.networks.experts_head import ExpertsHead
 from histoquorum.wording import listed
 
@@ -49,7 +55,7 @@ def export_classifier(path: Path, folder: Path) -> list[str]:
     pixels = np.random.default_rng(0).integers(256, size=(3, 3, side, side)).astype(np.float32)
     graph, _ = checked_graph(path, network, torch.zeros(2, 3, side, side), {0: "batch"}, pixels)
     description = _describe(model, encoder)
-    description["normalisation"] = network.describing.normalisation | {"inside_the_graph": True}
+    description |= describe_input(network.describing.normalisation, model.brightness)
     write_onnx(folder, graph, description)
     return [
         f"{GRAPH} takes RGB values from 0 to 255, and gives each label's probability.",
@@ -63,7 +69,6 @@ def _describe(model: ImageClassifier, encoder: TunedEncoder) -> dict[str, Any]:
     return {
         "kind": "classifier",
         "network": f"experts on {encoder.architecture}",
-        "input": {"name": INPUT, "axes": "batch, RGB, height, width", "range": [0, 255]},
         "output": {"name": OUTPUT, "axes": "batch, class", "range": [0, 1]},
         "classes": [{"name": label} for label in model.labels],
         "exclusive": model.exclusive,
@@ -77,5 +82,4 @@ def _describe(model: ImageClassifier, encoder: TunedEncoder) -> dict[str, Any]:
             "in_words": f"It was trained on pictures of {tile.describe()}. "
             f"Give it {view.describe()}.",
         },
-        "brightness": {"black": model.brightness.black, "white": model.brightness.white},
     }

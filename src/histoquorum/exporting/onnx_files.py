@@ -1,6 +1,7 @@
 """An exported graph, and the description that goes with it."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 from histoquorum._version import __version__
 from histoquorum.errors import InputError
 from histoquorum.inference.runtime import CpuNetwork, reading_graph
-from histoquorum.inference.tracing import to_onnx
+from histoquorum.inference.tracing import INPUT, to_onnx
+from histoquorum.io.images.brightness import Brightness
 from histoquorum.runs.output import write_json
 
 GRAPH, DESCRIPTION = "model.onnx", "description.json"
@@ -40,6 +42,14 @@ def checked_graph(
     if found.shape != expected.shape or not np.allclose(found, expected, atol=1e-3):
         raise InputError(f"{model} cannot be exported: as ONNX, its network gives other answers.")
     return graph, expected
+
+
+def describe_input(normalisation: Mapping[str, Any], brightness: Brightness) -> dict[str, Any]:
+    return {
+        "input": {"name": INPUT, "axes": "batch, RGB, height, width", "range": [0, 255]},
+        "normalisation": {**normalisation, "inside_the_graph": True},
+        "brightness": {"black": brightness.black, "white": brightness.white},
+    }
 
 
 def write_onnx(folder: Path, graph: bytes, description: dict[str, Any]) -> None:

@@ -9,8 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from histoquorum.exporting.bioimage import write_package
-from histoquorum.exporting.onnx_files import GRAPH, check_size, checked_graph, write_onnx
-from histoquorum.inference.tracing import INPUT, OUTPUT
+from histoquorum.exporting.onnx_files import (
+    GRAPH,
+    check_size,
+    checked_graph,
+    describe_input,
+    write_onnx,
+)
+from histoquorum.inference.tracing import OUTPUT
 from histoquorum.io.classes import describe_classes, hex_colour
 from histoquorum.networks.building import NormalisedNetwork
 from histoquorum.networks.recipe import STRIDE
@@ -62,7 +68,7 @@ def _describe(card: ModelCard) -> dict[str, Any]:
     return {
         "kind": "segmenter",
         "network": f"{shape.network} on {shape.backbone}",
-        "input": {"name": INPUT, "axes": "batch, RGB, height, width", "range": [0, 255]},
+        **describe_input(card.normalisation, card.brightness),
         "output": {"name": OUTPUT, "axes": "batch, class, height, width", "range": [0, 1]},
         "classes": [
             {"name": each.name, "value": each.value, "colour": hex_colour(each.colour)}
@@ -74,8 +80,6 @@ def _describe(card: ModelCard) -> dict[str, Any]:
             "factor": None if scaling.microns or scaling.side else scaling.scale,
             "in_words": words,
         },
-        "normalisation": card.normalisation | {"inside_the_graph": True},
-        "brightness": {"black": card.brightness.black, "white": card.brightness.white},
         "tile": {"side": card.tile, "multiple_of": STRIDE},
         "calibrated": card.calibrated,
     }

@@ -12,6 +12,8 @@ from histoquorum.errors import InputError
 
 R = TypeVar("R")
 
+SMALLER_ENCODER, SMALLER_NETWORK = "choose a smaller encoder", "choose a smaller network or crop"
+
 
 def find_device(name: str | None) -> torch.device:
     """The named device, or else this process's CUDA GPU, or else the CPU."""

@@ -23,12 +23,17 @@ try:
         patch_side,
         pooled_layers,
     )
-    from histoquorum.features.devices import BatchLimit, find_device, has_bfloat16, needing_memory
+    from histoquorum.features.devices import (
+        SMALLER_ENCODER,
+        BatchLimit,
+        find_device,
+        has_bfloat16,
+        needing_memory,
+    )
 except ImportError as error:
     raise needs_extra("Pretrained encoders need", "deep", error) from None
 
 MAX_SIDE = VIT_SIDE
-_SMALLER = "choose a smaller encoder"
 
 
 class Encoder:
@@ -66,8 +71,8 @@ class Encoder:
             self._size = tuple(config["input_size"][:0:-1])
 
         self._reduced = has_bfloat16(self._device)
-        self._limit = BatchLimit(_SMALLER)
-        with needing_memory(_SMALLER):
+        self._limit = BatchLimit(SMALLER_ENCODER)
+        with needing_memory(SMALLER_ENCODER):
             self._network: Any = network.to(self._device, memory_format=torch.channels_last)
         self._mean, self._deviation = (
             255 * torch.tensor(config[key], device=self._device).view(3, 1, 1)

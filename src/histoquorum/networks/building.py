@@ -31,8 +31,13 @@ class NormalisedNetwork(nn.Module):
         return self.network(((pixels - self.mean) / self.deviation).permute(0, 3, 1, 2))
 
 
+def is_backbone(name: str) -> bool:
+    """A stored model names only its architecture, so one that needs other files will not do."""
+    return bool(published(name) or (":" not in name and timm.is_model(name)))
+
+
 def check_backbone(backbone: str, weights: Weights) -> None:
-    if not published(backbone) and (":" in backbone or not timm.is_model(backbone)):
+    if not is_backbone(backbone):
         raise InputError(
             f"{backbone!r} is not a known backbone. Use a timm name such as resnet18, resnet50 "
             "or mobilenetv2_100, and --weights FILE for weights of your own. "

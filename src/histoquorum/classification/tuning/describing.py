@@ -8,11 +8,9 @@ import torch
 
 from histoquorum.classification.tuning.network import Describing, on_bytes
 from histoquorum.experts.arrays import Floats
-from histoquorum.features.devices import BatchLimit, needing_memory
+from histoquorum.features.devices import SMALLER_ENCODER, BatchLimit, needing_memory
 from histoquorum.geometry.tissue import Pixels
 from histoquorum.networks.hardware import Hardware
-
-_SMALLER = "choose a smaller encoder"
 
 
 class TorchDescriber:
@@ -20,8 +18,8 @@ class TorchDescriber:
 
     def __init__(self, encoder: Any, turns: int, hardware: Hardware) -> None:
         self.network, self.hardware = Describing(encoder, turns), hardware
-        self._limit = BatchLimit(_SMALLER)
-        with needing_memory(_SMALLER):
+        self._limit = BatchLimit(SMALLER_ENCODER)
+        with needing_memory(SMALLER_ENCODER):
             self.model = on_bytes(self.network, encoder).to(hardware.device)
 
     def __call__(self, pictures: Sequence[Pixels] | Pixels) -> Floats:

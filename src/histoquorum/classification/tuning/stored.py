@@ -19,12 +19,7 @@ from histoquorum.errors import InputError
 from histoquorum.experts.arrays import Floats
 from histoquorum.geometry.tissue import Pixels
 from histoquorum.inference.placement import wants_torch
-from histoquorum.inference.runtime import (
-    CpuNetwork,
-    core,
-    cpu_settings,
-    reading_graph,
-)
+from histoquorum.inference.runtime import CpuNetwork, core, cpu_settings, reading_graph
 
 WEIGHTS, GRAPH = "encoder.safetensors", "encoder.onnx"
 MOST_TURNS = 4
@@ -75,15 +70,11 @@ class TunedEncoder:
             partial(_load_on_worker, self.source, header, device, self.fingerprint),
         )
 
-    def write(self, folder: Path) -> Path:
-        """Returns the graph's file."""
-        for name, content in self.files.items():
-            (folder / name).write_bytes(content)
-        return folder / GRAPH
-
     def _on_cpu(self) -> Callable[[Pixels], Floats]:
         with TemporaryDirectory() as folder, reading_graph():
-            graph = core().read_model(self.write(Path(folder)))
+            for name, content in self.files.items():
+                Path(folder, name).write_bytes(content)
+            graph = core().read_model(Path(folder, GRAPH))
             return CpuNetwork.compile(graph, cpu_settings(bfloat16=True))
 
     def _in_torch(self, device: str | None) -> Callable[[Pixels], Floats]:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import timm
 import torch
 from numpy.typing import NDArray
 from timm.models import VisionTransformer
@@ -32,8 +31,9 @@ from histoquorum.experts.arrays import Floats, Indices
 from histoquorum.experts.folds import assign_folds
 from histoquorum.features.backbones import patch_side
 from histoquorum.features.encoder import load_named
-from histoquorum.features.published import ENCODERS, published
+from histoquorum.features.published import ENCODERS
 from histoquorum.geometry.tissue import Pixels
+from histoquorum.networks.building import is_backbone
 from histoquorum.networks.hardware import Hardware
 from histoquorum.networks.learning.trainer import Trainer
 from histoquorum.networks.recipe import TrainingRecipe
@@ -103,10 +103,7 @@ class Untuned:
         """`name` is a feature, such as dinov2 or NAME=FILE."""
         Hardware.find(device)  # so that it fails before the pictures are read
         architecture, weights = checked_source(name)
-        # A model's file names only the architecture, so a name that needs other files will not do.
-        if not (
-            published(architecture) or (":" not in architecture and timm.is_model(architecture))
-        ):
+        if not is_backbone(architecture):
             raise InputError(
                 f"{architecture!r} cannot be tuned. Use dinov2, the name of a timm model such as "
                 f"resnet18, or one of {', '.join(ENCODERS)}; for your own weights, NAME=FILE."

@@ -13,7 +13,7 @@ from torch import Tensor, distributed
 from torch.utils.data import DataLoader
 
 from histoquorum.errors import InputError
-from histoquorum.features.devices import BatchLimit, needing_memory
+from histoquorum.features.devices import SMALLER_NETWORK, BatchLimit, needing_memory
 from histoquorum.networks.building import NormalisedNetwork
 from histoquorum.networks.hardware import Hardware
 from histoquorum.networks.learning.validation import pixel_loss
@@ -21,7 +21,6 @@ from histoquorum.networks.recipe import TrainingRecipe
 
 _MOMENTUM = 0.9
 _GPU_LOADERS = 4
-SMALLER = "choose a smaller network or crop"
 
 
 class Samples(Protocol):
@@ -52,10 +51,10 @@ class Trainer:
         seed: int,
         loss: Callable[[Tensor, Tensor], Tensor] = pixel_loss,
     ) -> None:
-        with needing_memory(SMALLER):
+        with needing_memory(SMALLER_NETWORK):
             self.model, self.crops, self.recipe = model.to(hardware.device), crops, recipe
         self.hardware, self.seed, self.loss = hardware, seed, loss
-        self.limit = BatchLimit(SMALLER)
+        self.limit = BatchLimit(SMALLER_NETWORK)
         self.position = Position()
         shared = distributed.is_initialized()
         self.rank = distributed.get_rank() if shared else 0
@@ -96,7 +95,7 @@ class Trainer:
         started = time.perf_counter() - position.seconds
         batches = iter(self._loader())
         while position.progress < 1:
-            with needing_memory(f"{SMALLER}, or lower --batch-size"):
+            with needing_memory(f"{SMALLER_NETWORK}, or lower --batch-size"):
                 self._step(runner, *next(batches))
             position.step += 1
             position.seconds = time.perf_counter() - started

@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.utils.data import DataLoader
 
 from histoquorum.consensus.table import ABSTAIN
-from histoquorum.features.devices import BatchLimit
+from histoquorum.features.devices import SMALLER_NETWORK, BatchLimit
 from histoquorum.metrics.confusion import accuracy, cohen_kappa, confusion_matrix, iou, mean_defined
 from histoquorum.networks.building import NormalisedNetwork
 from histoquorum.networks.hardware import Hardware
@@ -44,7 +44,7 @@ def validate(
     total, matrix = 0.0, np.zeros((n_classes, n_classes), np.int64)
     numbers = range(validation_size(crops))
     loader: Any = DataLoader(crops, crops.recipe.batch_size, sampler=numbers)  # type: ignore[arg-type]
-    limit = BatchLimit("choose a smaller network or crop")
+    limit = BatchLimit(SMALLER_NETWORK)
     with torch.no_grad(), hardware.autocast():
         for pixels, target in loader:
             if target.ndim == 4:  # soft labels count as their likeliest class
