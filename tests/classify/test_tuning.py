@@ -34,6 +34,7 @@ from histoquorum.networks.experts_head import ExpertsHead  # noqa: E402
 from histoquorum.networks.hardware import Hardware  # noqa: E402
 from histoquorum.networks.patches import load_encoder  # noqa: E402
 from histoquorum.networks.recipe import TrainingRecipe  # noqa: E402
+from histoquorum.runs.parallel import Pool  # noqa: E402
 
 STORED = Path(__file__).parent / "simulated-v3.hqc"  # by `fit_cells`
 LABELS = ["ring", "spot"]
@@ -170,6 +171,27 @@ def test_a_transformers_graph_and_restored_weights_give_its_features():
     turned = describer([cut.transpose(1, 0, 2) for cut in cuts])
     for found in (by_graph, restore_describer(stored, "cpu")(cuts), turned):
         assert np.linalg.norm(found - expected) < 0.02 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(
+    ("affordable", "expected"), [(12, [4, 4, 4]), (11, [1, 4, 1]), (6, [1, 4, 1]), (5, [1, 1, 1])]
+)
+def test_the_fresh_pictures_are_the_last_to_lose_their_turns(affordable, expected):
+    assert tuner.plan_turns(np.array([False, True, False]), affordable).tolist() == expected
+
+
+def test_the_pictures_that_calibrate_are_described_as_new_ones_are(monkeypatch):
+    shorten(monkeypatch, 1)
+    monkeypatch.setattr(tuner, "plan_turns", lambda fresh, _: np.where(fresh, 4, 1))
+    y = np.arange(20) % 2
+    lesson = tuner.Lesson(PICTURES.__getitem__, y, np.eye(2, dtype="f")[y], True, np.arange(20))
+    start = tuner.Untuned("test_resnet", load_encoder("test_resnet", "random"))
+    tuned, found = tuner.tune(start, lesson, 60, "cpu", 0, Pool())
+    as_new = tuned.describe(lambda i: tuned.view.cut(PICTURES[i]), np.arange(20), Pool())
+    ours, new = (np.array([np.hstack(layers) for layers in each]) for each in (found, as_new))
+    gaps = np.linalg.norm(ours - new, axis=1)
+    assert gaps[tuned.fresh].max() < gaps[~tuned.fresh].min() / 2
+    assert tuned.stored().turns == 4
 
 
 def test_validation_never_tunes_or_calibrates_on_a_tested_slide(tmp_path, monkeypatch):

@@ -133,10 +133,8 @@ class Dataset:
         """Those of other pictures, in the space of a training set."""
         described = {**self.describe(pictures, set(train.space.names) - {TUNED})}
         if tuned := train.tuned:
-            read = self._reader(pictures)
-            described[TUNED] = tuned.describe(
-                lambda i: tuned.view.cut(read(i)), len(pictures), Pool()
-            )
+            read = self._reader(np.arange(len(self)))
+            described[TUNED] = tuned.describe(lambda i: tuned.view.cut(read(i)), pictures, Pool())
         return train.space.transform(described)
 
     def _reader(self, pictures: Indices) -> Callable[[int], Pixels]:

@@ -69,13 +69,13 @@ class Tuned:
     fresh: NDArray[np.bool_]  # the lesson's pictures that it did not learn from
     steps: int
 
-    def describe(self, cuts: Callable[[int], Pixels], count: int, pool: Pool) -> list[Arrays]:
-        """The layers of `count` pictures, given each one's view."""
+    def describe(self, cut: Callable[[int], Pixels], pictures: Indices, pool: Pool) -> list[Arrays]:
+        """The layers of these pictures, given each one's view."""
         found, widths = [], self.describer.widths(self.view.side)
-        for start in range(0, count, _BATCH):
-            batch = [cuts(index) for index in range(start, min(start + _BATCH, count))]
+        for start in range(0, len(pictures), _BATCH):
+            batch = [cut(index) for index in pictures[start : start + _BATCH].tolist()]
             found += by_layer(self.describer(batch), widths)
-            pool.report("Tuned features", len(found), count)
+            pool.report("Tuned features", len(found), len(pictures))
         return found
 
     def stored(self) -> TunedEncoder:
@@ -131,17 +131,27 @@ def tune(
     view = min(trials, key=lambda each: trials[each].loss)
     pool.report("Choosing the view", 1, 1)
 
-    once = count * trials[view].seconds
-    turns = next((n for n in (MOST_TURNS, 2) if n * once < _DESCRIBING * seconds), 1)
+    turns = plan_turns(fresh, _DESCRIBING * seconds / trials[view].seconds)
     fix_side(encoder, view.side)
-    describer, pictures = (
-        TorchDescriber(encoder, turns, hardware),
-        ViewedPictures(lesson.read, view),
-    )
-    left = max(deadline - time.perf_counter() - turns * once, seconds / 2)
+    pictures = ViewedPictures(lesson.read, view)
+    left = max(deadline - time.perf_counter() - turns.sum() * trials[view].seconds, seconds / 2)
     steps = _train(describer, pictures, lesson, learned, left, seed, pool)
-    tuned = Tuned(architecture, view, describer, fresh, steps)
-    return tuned, tuned.describe(pictures.plain, count, pool)
+
+    found: dict[int, Arrays] = {}
+    for copies in np.unique(turns).tolist():  # the most come last, and those predict
+        tuned = Tuned(architecture, view, TorchDescriber(encoder, copies, hardware), fresh, steps)
+        own = np.flatnonzero(turns == copies)
+        found.update(zip(own.tolist(), tuned.describe(pictures.plain, own, pool), strict=True))
+    return tuned, [found[picture] for picture in range(count)]
+
+
+def plan_turns(fresh: NDArray[np.bool_], affordable: float) -> Indices:
+    """Over how many turned copies to describe each picture, if `affordable` copies fit the time.
+
+    The fresh pictures calibrate the experts, so they must be described as new pictures will be.
+    """
+    plans = np.full(len(fresh), MOST_TURNS), np.where(fresh, MOST_TURNS, 1)
+    return next((plan for plan in plans if plan.sum() <= affordable), np.ones(len(fresh), np.intp))
 
 
 def hold_out(lesson: Lesson, rng: np.random.Generator) -> NDArray[np.bool_]:
