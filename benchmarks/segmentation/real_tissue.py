@@ -1,12 +1,14 @@
-"""Our segmenters beside a stock U-Net and a linear head, on wsss4luad and the CPU.
+"""Our segmenters beside a stock U-Net and a linear head, on three real studies and the CPU.
 
-A seed of the default rows takes about ten minutes. `experts` and `linear` share one training.
+A seed takes about eleven minutes a study. `experts` and `linear` share one training.
 """
 
 import argparse
 import csv
+import itertools
 import tempfile
 import time
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from unittest import mock
@@ -29,8 +31,8 @@ from histoquorum.networks.storage import restore_network
 from histoquorum.segmentation.model_folder import read_model
 from histoquorum.segmentation.training import fitting_experts
 
-STUDY = Path(__file__).parents[3] / "shared" / "data" / "wsss4luad"
-BACKGROUND, CROP, BATCH = 3, 192, 8
+DATA = Path(__file__).parents[3] / "shared" / "data"
+UNSCORED, CROP, BATCH = 3, 192, 8  # the first is the background of wsss4luad
 MEAN, DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 TITLES = {
     "experts": "experts",
@@ -41,24 +43,52 @@ TITLES = {
 }
 
 
-def examples(split, part):
-    with split.open() as file:
-        names = [row["image"] for row in csv.DictReader(file) if row["part"] == part]
-    for name in names:
-        image = np.array(Image.open(STUDY / "images" / name).convert("RGB"))
-        yield name, image, np.array(Image.open(STUDY / "masks" / "reference" / name))
+@dataclass(frozen=True)
+class Task:
+    source: Path
+    n_classes: int
+    averaged: list[int]  # the classes whose scores are averaged
+    split: Path | None = None  # else every fourth patient, or image, is tested
+
+    def study(self):
+        return hq.read_study(self.source, ignore=[UNSCORED] * (self.n_classes > 2))
+
+    def parts(self):
+        if self.split:
+            with self.split.open() as file:
+                return {Path(row["image"]).stem: row["part"] for row in csv.DictReader(file)}
+        groups = {case.name: case.group or case.name for case in self.study()}
+        tested = sorted(set(groups.values()))[::4]
+        return {name: "test" if group in tested else "train" for name, group in groups.items()}
+
+    def classes_of(self, mask):
+        return np.minimum(mask, 1) if self.n_classes == 2 else mask
+
+    def examples(self, part):
+        """Each case, its image, and its raters' majority. There are one or five of them."""
+        parts = self.parts()
+        for case in (case for case in self.study() if parts[case.name] == part):
+            votes = np.median(list(case.masks().values()), axis=0).astype(np.uint8)
+            yield case, case.image(), self.classes_of(votes)
+
+
+TASKS = {
+    "wsss4luad": Task(DATA / "wsss4luad", 3, [0, 1], DATA / "wsss4luad" / "split.csv"),
+    "glas": Task(DATA / "glas" / "study.csv", 2, [1]),
+    "cfos": Task(DATA / "cfos", 2, [1]),
+}
 
 
 def normalised(image):
     return (torch.tensor(image).permute(2, 0, 1) / 255 - MEAN) / DEVIATION
 
 
-def stock(split, minutes, seed):
+def stock(task, minutes, seed):
     """The library's U-Net as its examples train it: AdamW at 0.001, crops, flips and turns."""
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
-    data = [(normalised(i), torch.tensor(m).long()) for _, i, m in examples(split, "train")]
-    model = smp.Unet("tu-resnet18", encoder_weights=True, classes=3)
+    data = [(normalised(i), torch.tensor(m).long()) for _, i, m in task.examples("train")]
+    model = smp.Unet("tu-resnet18", encoder_weights=True, classes=task.n_classes)
     optimiser = torch.optim.AdamW(model.parameters(), 1e-3)
 
     def crop():
@@ -72,7 +102,7 @@ def stock(split, minutes, seed):
     while time.perf_counter() < deadline:
         images, labels = map(torch.stack, zip(*(crop() for _ in range(BATCH)), strict=True))
         optimiser.zero_grad()
-        functional.cross_entropy(model(images), labels, ignore_index=BACKGROUND).backward()
+        functional.cross_entropy(model(images), labels, ignore_index=UNSCORED).backward()
         optimiser.step()
 
     @torch.no_grad()
@@ -86,21 +116,25 @@ def stock(split, minutes, seed):
     return segment
 
 
-def ours(out, split, minutes, seed, model):
+def ours(out, task, minutes, seed, model):
     """Through `train` and `predict`, as a user would."""
-    options = {"ignore": BACKGROUND, "split": split, "minutes": minutes, "seed": seed}
-    hq.train(STUDY, out / "model", model=model, device="cpu", **options)
-    tests = {Path(name).stem: STUDY / "images" / name for name, *_ in examples(split, "test")}
+    study, parts, split = task.study(), task.parts(), out / "split.csv"
+    with split.open("w", newline="") as file:
+        csv.writer(file).writerows([("image", "part"), *parts.items()])
+    options = {"split": split, "minutes": minutes, "seed": seed}
+    hq.train(study, out / "model", model=model, device="cpu", **options)
+    tests = {case.name: case.image_file for case in study if parts[case.name] == "test"}
 
     @cache
     def predictions():  # on first use, so that it is not timed as training
         return hq.predict(out / "model", tests, out / "found", device="cpu").out
 
-    def segment(name, _):
+    def segment(case, _):
         labels, doubt = (
-            Image.open(predictions() / kind / name) for kind in ("masks", "uncertainty")
+            np.array(Image.open(predictions() / kind / f"{case.name}.png"))
+            for kind in ("masks", "uncertainty")
         )
-        return np.array(labels), np.array(doubt) / 255
+        return task.classes_of(labels), doubt / 255
 
     return segment
 
@@ -140,45 +174,46 @@ def mean_log_probability(head, rows, labels):
     return np.log(head.predict_proba(rows)[labels[:, None] == head.classes_] + 1e-12).mean()
 
 
-def score(segment, split):
+def score(segment, task):
     """Pooled over the labelled test pixels; all in per cent but the last."""
     parts = []
-    for name, image, truth in examples(split, "test"):
-        parts.append([each[truth != BACKGROUND] for each in (truth, *segment(name, image))])
+    for case, image, truth in task.examples("test"):
+        parts.append([each[truth != UNSCORED] for each in (truth, *segment(case, image))])
     truth, labels, doubt = map(np.concatenate, zip(*parts, strict=True))
     both, either = (
-        np.array([join(truth == k, labels == k).sum() for k in range(3)])
+        np.array([join(truth == k, labels == k).sum() for k in range(task.n_classes)])
         for join in (np.logical_and, np.logical_or)
     )
     ious, wrong = both / np.maximum(either, 1), truth != labels
     bins = np.minimum(doubt * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
     error = np.abs(np.bincount(bins, doubt - wrong)).sum() / len(wrong)
     rest, tenth = np.split(wrong[np.argsort(doubt, kind="stable")], [len(wrong) * 9 // 10])
-    shares = [*ious, ious[:2].mean(), error, np.square(doubt - wrong).mean()]
+    shares = [*ious, ious[task.averaged].mean(), error, np.square(doubt - wrong).mean()]
     return [*(100 * share for share in shares), tenth.mean() / rest.mean()]
 
 
-def measure(rows, split, minutes, seed):
+def measure(rows, task, minutes, seed):
     """Yields each row's name, the seconds that it trained for, and its scores."""
     for row in (row for row in TITLES if row in rows and row != "linear"):
         spy = mock.patch.object(fitting_experts, "fit_experts", wraps=fitting_experts.fit_experts)
         with tempfile.TemporaryDirectory() as folder, spy as fitting:
             out, began = Path(folder), time.perf_counter()
             if row == "stock":
-                segment = stock(split, minutes, seed)
+                segment = stock(task, minutes, seed)
             else:
                 budget = minutes / 5 if row == "experts" else minutes
-                segment = ours(out, split, budget, seed, None if row == "default" else row)
-            yield row, time.perf_counter() - began, score(segment, split)
+                segment = ours(out, task, budget, seed, None if row == "default" else row)
+            yield row, time.perf_counter() - began, score(segment, task)
             if row == "experts" and "linear" in rows:
                 head = linear_head(out / "model", *fitting.call_args.args)
-                yield "linear", np.nan, score(head, split)
+                yield "linear", np.nan, score(head, task)
 
 
-def show(title, seed, seconds, scores):
-    cells = [f"{value:.1f}" for value in scores[:4]] + [f"{value:.2f}" for value in scores[4:]]
+def show(data, title, seed, seconds, scores):
+    *ious, mean, error, brier, ratio = (f"{value:.1f}" for value in scores)
+    cells = [", ".join(ious), mean, error, brier, ratio]
     took = "" if np.isnan(seconds) else f"{seconds:.0f}"
-    print(f"| {title} | {seed} | {took} | {' | '.join(cells)} |", flush=True)
+    print(f"| {data} | {title} | {seed} | {took} | {' | '.join(cells)} |", flush=True)
 
 
 def main():
@@ -187,22 +222,23 @@ def main():
     parser.add_argument("--rows", nargs="+", choices=TITLES, default=usual)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--minutes", type=float, default=5, help="`experts` gets a fifth of this")
-    parser.add_argument("--split", type=Path, default=STUDY / "split.csv")
+    parser.add_argument("--data", nargs="+", choices=TASKS, default=list(TASKS))
     options = parser.parse_args()
     rows = {*options.rows, *["experts"] * ("linear" in options.rows)}
     print(
-        "| Trainer | Seed | Seconds | IoU of 0 | IoU of 1 | IoU of 2 | Mean of 0 and 1 "
+        "| Data | Trainer | Seed | Seconds | IoU by class | Mean IoU "
         "| Calibration error | Brier score | Errors in the most uncertain tenth, to the rest |"
     )
-    print("|---" * 10 + "|")
+    print("|---" * 9 + "|")
     results = {}
-    for seed in options.seeds:
-        for row, seconds, scores in measure(rows, options.split, options.minutes, seed):
-            results.setdefault(row, []).append([seconds, *scores])
-            show(TITLES[row], seed, seconds, scores)
-    for row, values in results.items():
-        seconds, *scores = np.mean(values, axis=0)
-        show(f"**{TITLES[row]}**", "mean", seconds, scores)
+    for data, seed in itertools.product(options.data, options.seeds):
+        for row, seconds, scores in measure(rows, TASKS[data], options.minutes, seed):
+            results.setdefault((data, row), []).append([seconds, *scores])
+            show(data, TITLES[row], seed, seconds, scores)
+    for (data, row), values in results.items():
+        if len(values) > 1:
+            seconds, *scores = np.mean(values, axis=0)
+            show(data, f"**{TITLES[row]}**", "mean", seconds, scores)
 
 
 if __name__ == "__main__":
