@@ -6,6 +6,7 @@ A seed takes about eleven minutes a study. `experts` and `linear` share one trai
 import argparse
 import csv
 import itertools
+import shutil
 import tempfile
 import time
 from dataclasses import dataclass
@@ -192,8 +193,9 @@ def score(segment, task):
     return [*(100 * share for share in shares), tenth.mean() / rest.mean()]
 
 
-def measure(rows, task, minutes, seed):
+def measure(rows, data, minutes, seed, keep):
     """Yields each row's name, the seconds that it trained for, and its scores."""
+    task = TASKS[data]
     for row in (row for row in TITLES if row in rows and row != "linear"):
         spy = mock.patch.object(fitting_experts, "fit_experts", wraps=fitting_experts.fit_experts)
         with tempfile.TemporaryDirectory() as folder, spy as fitting:
@@ -204,6 +206,9 @@ def measure(rows, task, minutes, seed):
                 budget = minutes / 5 if row == "experts" else minutes
                 segment = ours(out, task, budget, seed, None if row == "default" else row)
             yield row, time.perf_counter() - began, score(segment, task)
+            if keep and row != "stock":
+                name = data if row == "default" else f"{data}-{row}"
+                shutil.copytree(out / "model", keep / name, dirs_exist_ok=True)
             if row == "experts" and "linear" in rows:
                 head = linear_head(out / "model", *fitting.call_args.args)
                 yield "linear", np.nan, score(head, task)
@@ -223,6 +228,7 @@ def main():
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--minutes", type=float, default=5, help="`experts` gets a fifth of this")
     parser.add_argument("--data", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--keep", type=Path, help="a folder for the models, as prediction.py takes")
     options = parser.parse_args()
     rows = {*options.rows, *["experts"] * ("linear" in options.rows)}
     print(
@@ -232,7 +238,7 @@ def main():
     print("|---" * 9 + "|")
     results = {}
     for data, seed in itertools.product(options.data, options.seeds):
-        for row, seconds, scores in measure(rows, TASKS[data], options.minutes, seed):
+        for row, seconds, scores in measure(rows, data, options.minutes, seed, options.keep):
             results.setdefault((data, row), []).append([seconds, *scores])
             show(data, TITLES[row], seed, seconds, scores)
     for (data, row), values in results.items():
