@@ -1,6 +1,6 @@
 """Every command and public function beside a peer or a floor, at three sizes, on simulated data.
 
-python benchmarks/everything [arrays] [studies] [networks] [classifiers]
+python benchmarks/everything [arrays] [studies] [ratings] [networks] [classifiers]
 """
 
 import sys
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from timing import HEADER
 
-PARTS = ("arrays", "studies", "networks", "classifiers")
+PARTS = ("arrays", "studies", "ratings", "networks", "classifiers")
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(PARTS):

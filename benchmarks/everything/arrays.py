@@ -2,6 +2,7 @@
 
 import numpy as np
 import SimpleITK as sitk
+import surface_distance
 from timing import SEED, row, seconds
 
 import histoquorum as hq
@@ -31,6 +32,11 @@ def copying(masks):
     return seconds(lambda: [np.copy(mask) for mask in present])
 
 
+def distances(masks):
+    first, second = (mask > 0 for mask in masks[:2])
+    return seconds(lambda: surface_distance.compute_surface_distances(first, second, (1, 1)))
+
+
 def measure(_):
     cores = [one_core(side) for side in (300, 1700, 5376)]
     row("`majority_vote`", hq.majority_vote, "SimpleITK", itk(sitk.LabelVoting), cores)
@@ -39,6 +45,13 @@ def measure(_):
         row(f"`{name}`", getattr(hq, name), "copying the masks", copying, cores)
     for name in ("find_unclosed_contours", "repair_contours"):
         row(f"`{name}`", getattr(hq, name), "copying the masks", copying, cores)
+    row(
+        "`boundary_distances`",
+        lambda masks: hq.boundary_distances(*((mask > 0).view(np.uint8) for mask in masks[:2])),
+        "surface-distance",
+        distances,
+        cores,
+    )
 
     studies = [[masks_of(core) for core in simulate_cores(n, 700, SEED)] for n in (2, 12, 120)]
 

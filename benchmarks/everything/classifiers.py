@@ -1,4 +1,4 @@
-"""Classifiers: 40, 300 and 3,000 tiles of 128², with the cache off.
+"""Classifiers: 40, 300 and 3,000 tiles of 128², with the cache off. A slide: 1, 4 and 40 cores.
 The estimator: 200, 2,000 and 20,000 rows. One picture: 100², 400² and 1265²."""
 
 import sys
@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pandas as pd
+import tifffile
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.svm import SVC
 from timing import SEED, fresh, row, seconds
@@ -19,7 +20,7 @@ from histoquorum.simulation.study import simulate_cores
 sys.path.append(str(Path(__file__).parents[1] / "classify"))
 from speed import opencv_loop, simulate
 
-TILE = 128
+TILE, SLIDE_MPP = 128, 2
 
 
 def write_tiles(folder, count):
@@ -52,6 +53,12 @@ def with_svm(work):
         return taken + seconds(lambda: work(model, X, y))
 
     return time
+
+
+def sift_by_tile(rgb):
+    sift = cv2.SIFT_create()
+    for y, x in np.ndindex(rgb.shape[0] // TILE, rgb.shape[1] // TILE):
+        sift.detectAndCompute(rgb[y * TILE : (y + 1) * TILE, x * TILE : (x + 1) * TILE], None)
 
 
 def unzipping(path):
@@ -96,6 +103,15 @@ def measure(folder):
             fresh(folder),
             uncached,
         ],
+    )
+    slides = [hq.simulate(fresh(folder), form="slide", cores=n, seed=SEED) for n in (1, 4, 40)]
+    scaled = {"tile": TILE, "mpp": SLIDE_MPP, "cache": False}
+    row(
+        "`classify predict`, a slide",
+        lambda s: hq.classify_images(models[tables[1]], s / "slide.tif", fresh(folder), **scaled),
+        "OpenCV's SIFT on the whole slide",
+        lambda s: seconds(lambda: sift_by_tile(tifffile.imread(s / "slide.tif"))),
+        slides,
     )
     quick = "--baselines=none", "--max-experts=0"
     row(

@@ -1,18 +1,19 @@
 """Networks: 1, 3 and 30 cores of 450², all used for training; `vit` for one epoch.
-`compare`: 5, 8 and 80 of 128², with tiny networks."""
+One picture: 100², 500² and 1581². `compare`: 5, 8 and 80 of 128², with tiny networks."""
 
 import json
 import math
 from functools import cache
 
 import torch
-from timing import SEED, fresh, row, seconds
+from timing import SEED, fresh, row, run, seconds, shown
 
 import histoquorum as hq
 from histoquorum.networks.building import build_network
 from histoquorum.networks.hardware import Hardware
 from histoquorum.networks.kinds import KINDS
 from histoquorum.networks.recipe import Architecture
+from histoquorum.simulation.study import simulate_cores
 
 SIDE = 450
 HARDWARE = Hardware.find("cpu")
@@ -54,6 +55,30 @@ def encoding(side):
     )
     with torch.no_grad(), HARDWARE.autocast():
         return per_call(lambda: encoder(batch)) / 2
+
+
+def with_a_model(folder, made, studies):
+    segmenter = hq.load_segmenter(made, device="cpu")
+    tissue = simulate_cores(1, 1600, SEED)[0].image()
+    row(
+        "`Segmenter.predict`",
+        segmenter.predict,
+        "the encoder, with no overlap",
+        lambda rgb: encoding(224) * math.pow(len(rgb) / 224, 2),
+        [tissue[:side, :side].copy() for side in (100, 500, 1581)],
+    )
+    row(
+        "`upgrade`",
+        lambda study: hq.upgrade(made, study, fresh(folder)),
+        "the encoder on its 64 crops",
+        lambda _: 64 * encoding(256),
+        studies,
+    )
+    loading = seconds(lambda: hq.load_segmenter(made, device="cpu"))
+    exporting = seconds(lambda: hq.export(made, fresh(folder)))
+    typed = seconds(lambda: run("export", made, "--out", fresh(folder)))
+    print(f"| `load_segmenter` | | | {shown(loading)} | | | |")
+    print(f"| `export` | | | {shown(exporting)} | | | {shown(typed)} |")
 
 
 def measure(folder):
@@ -99,6 +124,8 @@ def measure(folder):
             studies,
             lambda study, made=made: ["predict", made, study, "--out", fresh(folder)],
         )
+        if model == "vit":
+            with_a_model(folder, made, studies)
 
     tiny = {
         "backbone": "test_resnet",

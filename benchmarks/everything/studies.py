@@ -98,6 +98,14 @@ def measure(folder):
     peer = "Pillow decodes the masks", decoding_masks, studies
     row("`audit`", lambda s: hq.audit(s, fresh(folder)), *peer, typed("audit"))
     row("`fuse`", lambda s: hq.fuse(s, fresh(folder)), *peer, typed("fuse"))
+    fused = {study: hq.fuse(study, fresh(folder)).out for study in studies}
+    row(
+        "`review`, to start and stop",
+        lambda s: hq.review(fused[s], port=0).close(),
+        "listing the files",
+        lambda s: seconds(lambda: [path.stat() for path in fused[s].rglob("*")]),
+        studies,
+    )
     row("`fuse --geojson`", lambda s: hq.fuse(s, fresh(folder), geojson=True), *peer)
     row(
         "`evaluate`",

@@ -5,6 +5,9 @@ import statistics
 import subprocess
 import sys
 import time
+from pathlib import Path
+from runpy import run_path
+from types import SimpleNamespace
 
 SEED = 2027  # which nothing was tuned on
 HEADER = (
@@ -13,6 +16,11 @@ HEADER = (
     + "|"
 )
 _serial = itertools.count()
+
+
+def script(name):
+    """What another benchmark defines. Several have the same file name, so they are not imported."""
+    return SimpleNamespace(**run_path(str(Path(__file__).parents[1] / name)))
 
 
 def seconds(work):
