@@ -251,6 +251,12 @@ def test_a_compiled_network_is_reused_unless_it_is_damaged(tmp_path, monkeypatch
     assert np.array_equal(answer(), expected) and len(compiled) == 2
 
 
+def test_a_transformer_sees_as_much_at_once_as_in_version_0_2(tmp_path):
+    pictures = save(tmp_path / "in/a.png", IMAGE).parent
+    out = hq.upgrade(EARLIER / "segmenter-v2-vit", pictures, tmp_path / "new", image_mpp=1).out
+    assert hq.load_segmenter(out).tiling.along(320).starts == [0]
+
+
 def test_an_upgraded_copy_has_the_same_weights_and_answers(tmp_path):
     earlier, pictures = EARLIER / "segmenter-v2", save(tmp_path / "in/a.png", IMAGE).parent
     before = snapshot(earlier)

@@ -49,7 +49,7 @@ _VIT = SegmenterKind(
         gradient_limit=1,
         warps=False,
     ),
-    tile=288,
+    tile=352,  # in smaller ones, a whole tile of lung could go wrong for want of its surroundings
     margin=14,
     why="The model is a fine-tuned transformer, the most accurate in our benchmarks. "
     "--model unet predicts faster, and --model experts has calibrated uncertainty.",

@@ -29,7 +29,6 @@ from histoquorum.segmentation.scales import ImageHeader, working_scale, working_
 from histoquorum.study.slides import survey
 
 _CROPS, _CALIBRATING_EVERY = 64, 4
-_EARLIER_VIT_TILE = 320
 _TRIES = 100  # for each crop, at finding a slide's tissue
 
 
@@ -65,8 +64,7 @@ def upgrade(request: UpgradeRequest) -> Result:
         trial = TrialCrops(crops[::_CALIBRATING_EVERY], checking, known)
 
         model = restore_network(card.architecture, card.normalisation, weights)
-        tile = kind_named(card.architecture.network).tile or card.tile
-        tile = card.tile if card.tile > max(tile, _EARLIER_VIT_TILE) else tile  # of a large --crop
+        tile = max(card.tile, kind_named(card.architecture.network).tile)
         notes = write_model(stage.path, replace(card, tile=tile), model, lambda: trial)
         if (folder / "split.csv").is_file():
             shutil.copyfile(folder / "split.csv", stage.path / "split.csv")
