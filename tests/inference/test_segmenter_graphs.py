@@ -253,7 +253,7 @@ def test_a_compiled_network_is_reused_unless_it_is_damaged(tmp_path, monkeypatch
 
 def test_a_transformer_sees_as_much_at_once_as_in_version_0_2(tmp_path):
     pictures = save(tmp_path / "in/a.png", IMAGE).parent
-    out = hq.upgrade(EARLIER / "segmenter-v2-vit", pictures, tmp_path / "new", image_mpp=1).out
+    out = hq.upgrade(EARLIER / "segmenter-v2-vit", pictures, tmp_path / "new").out
     assert hq.load_segmenter(out).tiling.along(320).starts == [0]
 
 
