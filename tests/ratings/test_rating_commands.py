@@ -28,6 +28,19 @@ def fleiss(table):
     return fleiss_kappa(aggregate_raters(np.asarray(table, int))[0])
 
 
+def test_it_says_how_often_the_consensus_goes_against_the_votes(tmp_path):
+    truth = np.arange(60) % 3
+    careless = np.random.default_rng(0).integers(3, size=(60, 5))
+    table = pd.DataFrame(np.c_[truth, truth, truth, careless], columns=list("ABCDEFGH"))
+    table.rename_axis("item").to_csv(path := tmp_path / "grades.csv")
+    result = hq.fuse(path, tmp_path / "out")
+    labels = pd.read_csv(result.out / "labels.csv", index_col="item")["label"]
+    votes = [list(row).count(labels[item]) for item, row in table.iterrows()]
+    count = sum(votes < table.apply(lambda row: row.value_counts().max(), axis=1))
+    assert count > 1 and f"For {count} items, it is not the label with the most" in str(result)
+    assert "the most votes;" not in str(hq.fuse(path, tmp_path / "vote", method="vote"))
+
+
 def test_the_command_writes_all_that_a_paper_needs(tmp_path):
     table = grades(names=["<b>$x$", "=Ben", "陈", "Dara"])
     table.assign(patient=np.arange(40) // 2).to_csv(path := tmp_path / "grades.csv")

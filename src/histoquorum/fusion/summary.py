@@ -230,8 +230,8 @@ def _mask_lines(metrics: Metrics, classes: ClassSet) -> list[str]:
         shown = dict.fromkeys([Method.VOTE, Method.STAPLE, method])
         reached = ", ".join(f"{balance[m]['counts'][rarest]} by {m.label}" for m in shown)
         lines.append(
-            f"Images with a large area of the rarest class ({rarest}): {reached}, "
-            f"of {balance['reachable'][rarest]} possible."
+            f"Fusing can shrink the rarest class ({rarest}). Images that keep a large area of it: "
+            f"{reached}, of {balance['reachable'][rarest]} possible."
             + " Each method keeps the masks that were settled or picked."
             * bool(sources[Source.ADJUDICATOR] + sources[Source.REVIEWER])
         )

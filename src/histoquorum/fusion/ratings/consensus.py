@@ -32,6 +32,7 @@ class TableConsensus:
     converged: bool = True
     preferring: bool = False  # one rater wins ties
     two_sided: bool = False  # nothing shows which rater errs
+    overruled: int = 0  # items for which the method chose a label that did not have the most votes
 
     def count(self, decided_by: str) -> int:
         return int((self.frame["decided_by"] == decided_by).sum())
@@ -99,6 +100,8 @@ def _of_classes(
     counts = voters.raters_per_item
     doubt = (counts * (1 - np.nan_to_num(confidence)) + 1) / (counts + 2)
     doubt[(counts > 1) & (voters.tally.max(axis=1) > counts - 1e-9)] = doubt[rulings.items] = 0
+    chosen = np.flatnonzero(known & (decided != "adjudicator"))
+    fewer = voters.tally[chosen, labels[chosen]] < voters.tally.max(axis=1)[chosen] - 1e-9
     return TableConsensus(
         name,
         labels,
@@ -109,6 +112,7 @@ def _of_classes(
         fused.converged,
         bool(prefer),
         fused.two_sided,
+        int(fewer.sum()),
     )
 
 

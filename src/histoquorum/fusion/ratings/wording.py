@@ -68,6 +68,11 @@ def consensus_points(
     ):
         if count := consensus.count(decided_by):
             points[0] += f" {sentence.format(counted(count, 'item'))}"
+    if consensus.overruled:
+        points[0] += (
+            f" For {counted(consensus.overruled, 'item')}, it is not the label with the most "
+            "votes; --method vote follows the votes."
+        )
     if reference:
         name = agreement.paired_score
         points.append(
