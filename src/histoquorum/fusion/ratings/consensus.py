@@ -97,11 +97,11 @@ def _of_classes(
     }
     # The chance that the label is wrong, had the item also one vote for each side. So an item
     # with few ratings is in doubt even where they agree.
-    counts = voters.raters_per_item
+    counts, most = voters.raters_per_item, voters.tally.max(axis=1)
     doubt = (counts * (1 - np.nan_to_num(confidence)) + 1) / (counts + 2)
-    doubt[(counts > 1) & (voters.tally.max(axis=1) > counts - 1e-9)] = doubt[rulings.items] = 0
+    doubt[(counts > 1) & (most > counts - 1e-9)] = doubt[rulings.items] = 0
     chosen = np.flatnonzero(known & (decided != "adjudicator"))
-    fewer = voters.tally[chosen, labels[chosen]] < voters.tally.max(axis=1)[chosen] - 1e-9
+    fewer = voters.tally[chosen, labels[chosen]] < most[chosen] - 1e-9
     return TableConsensus(
         name,
         labels,
