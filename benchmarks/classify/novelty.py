@@ -4,6 +4,7 @@ import numpy as np
 from kather import BEST, header, load, matrices, row, tuned_svm
 from sklearn.metrics import roc_auc_score
 
+from histoquorum.classification.dataset import make_experts
 from histoquorum.classification.folds import plan_folds, split
 from histoquorum.classification.requests import Recipe
 
@@ -18,7 +19,7 @@ def main() -> None:
         areas = {}
         for left_out in range(len(dataset.data.labels)):
             known, unseen = matrices(dataset, recipe, train[dataset.y[train] != left_out], test)
-            found = recipe.classifier(len(known.X), None).fit(known.X, known.y).explain(unseen)
+            found = make_experts(recipe, len(known.X), None).fit(known.X, known.y).explain(unseen)
             doubts = {
                 "**Experts' uncertainty**": found.uncertainty,
                 "Experts' variance alone": found.variance,

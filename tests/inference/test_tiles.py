@@ -7,7 +7,7 @@ from tasks import scene
 
 import histoquorum as hq
 from histoquorum.networks.prediction.layout import TileFit, Tiling
-from histoquorum.networks.prediction.tiling import TiledPredictor
+from histoquorum.networks.prediction.tiling import Canvas, TiledPredictor
 
 torch = pytest.importorskip("torch")
 
@@ -45,17 +45,48 @@ def test_blending_gives_back_what_all_tiles_agree_on(shape):
     assert np.allclose(found, softmax(image.transpose(2, 0, 1) / 51, axis=0), atol=1e-5)
 
 
-def test_tiles_that_disagree_fade_into_each_other():
-    engine, image = colours_as_logits(), np.zeros((56, 98, 3), np.uint8)
-    image[:, -1, 0] = 255  # which only the second tile sees, and which decides all its pixels
+def judging_whole_tiles(summary):
+    engine = colours_as_logits()
     engine.model.network.register_forward_hook(
-        lambda _, __, maps: maps.amax(dim=(2, 3), keepdim=True).expand_as(maps)
+        lambda _, __, maps: summary(maps, dim=(2, 3), keepdim=True) + 0 * maps
     )
-    predictor = TiledPredictor(engine, 3, Tiling(64, TileFit(14, 14)))
-    red, green, _ = np.hstack(list(predictor.probabilities(image)))[:, 0]
-    logits = np.log(red / green)
-    assert logits[:42] == pytest.approx(0, abs=1e-4) and logits[56:] == pytest.approx(5, abs=1e-4)
-    assert np.diff(logits[41:57]).min() > 0 and np.diff(logits).max() < 5 / 9
+    return TiledPredictor(engine, 3, Tiling(64, TileFit(14, 14)))
+
+
+def red_logits(predictor, image, columns=None):
+    red, green, _ = np.hstack(list(predictor.probabilities(image, columns)))
+    return np.log(red / green)
+
+
+def test_tiles_that_disagree_are_joined_by_a_slope_from_middle_to_middle():
+    image = np.zeros((98, 98, 3), np.uint8)
+    image[-1, -1, 0] = 255  # which only the last of four tiles sees, and which makes it all 5
+    slope = ((np.arange(98) + 0.5 - 28) / 42).clip(0, 1)
+    found = red_logits(judging_whole_tiles(torch.amax), image)
+    assert found[0] == pytest.approx(0, abs=1e-4)
+    assert found[-1] == pytest.approx(5 * slope, abs=1e-4)
+    assert found == pytest.approx(5 * np.outer(slope, slope), abs=0.1)
+
+
+def patchwork():
+    blocks = np.random.default_rng(0).integers(256, size=(4, 10, 3), dtype=np.uint8)
+    return blocks.repeat(37, axis=0).repeat(37, axis=1)
+
+
+@given(st.integers(0, 369), st.integers(1, 120))
+def test_a_stripe_is_levelled_as_the_whole_image_is(start, width):
+    predictor, image = judging_whole_tiles(torch.mean), patchwork()
+    columns = range(start, min(start + width, 370))
+    whole = red_logits(predictor, image)[:, columns]
+    assert red_logits(predictor, image, columns) == pytest.approx(whole, abs=1e-5)
+
+
+def test_a_tile_with_no_neighbour_keeps_its_own_logits():
+    predictor, image = judging_whole_tiles(torch.mean), patchwork()[:140, :140]
+    alone = Canvas((140, 140), Canvas.of(image).read, lambda top, left, *_: top == left == 42)
+    found = np.hstack(list(predictor.probabilities(alone)))[:, 56:84, 56:84]
+    expected = softmax(image[42:98, 42:98].mean(axis=(0, 1)) / 51)
+    assert np.allclose(found, expected[:, None, None], atol=1e-5)
 
 
 def test_with_an_overlap_that_the_user_chose_no_tile_ends_in_a_step():

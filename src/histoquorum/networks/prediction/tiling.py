@@ -1,4 +1,4 @@
-"""Prediction in overlapping tiles, holding one row of one stripe's tiles at a time."""
+"""Prediction in overlapping tiles, holding two rows of one stripe's tiles at a time."""
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from histoquorum.geometry.enlarging import enlarge_bands
 from histoquorum.lookahead import on_threads
 from histoquorum.networks.prediction.engine import Engine
-from histoquorum.networks.prediction.layout import Tiling
+from histoquorum.networks.prediction.layout import TileFit, Tiling
+from histoquorum.networks.prediction.seams import REACH, levelled
 
 Pixels = NDArray[np.uint8]
 Box = tuple[int, int, int, int]  # top, left, height and width
@@ -76,17 +77,23 @@ class TiledPredictor:
     ) -> Iterator[NDArray[np.float32]]:
         """Consecutive bands of (classes, rows, columns) probabilities, from blended logits.
 
-        They hold for every pixel whose tiles are all wanted, whatever the stripes.
+        They hold for every pixel whose tiles are all wanted, and do not depend on the stripes.
         """
         canvas = image if isinstance(image, Canvas) else Canvas.of(image)
         (height, width), engine = canvas.shape, self.engine
         columns = columns or range(width)
         down, across = self.tiling.along(height), self.tiling.along(width)
         tall, wide, tops = down.side, across.side, down.starts
-        lefts = [x for x in across.starts if columns.start - wide < x < columns.stop]
+        fitted = isinstance(self.tiling.overlap, TileFit)
+        reach = REACH * wide * fitted
+        lefts = [
+            x for x in across.starts if columns.start - wide - reach < x < columns.stop + reach
+        ]
         rows = [[x for x in lefts if canvas.wanted(top, x, tall, wide)] for top in tops]
-        boxes = ((top, x, tall, wide) for top, row in zip(tops, rows, strict=True) for x in row)
-        with engine.guarded(), closing(self._logits(canvas, boxes, tall * wide)) as logits:
+        corners = [(top, x) for top, row in zip(tops, rows, strict=True) for x in row]
+        boxes = ((*corner, tall, wide) for corner in corners)
+        with engine.guarded(), closing(self._logits(canvas, boxes, tall * wide)) as found:
+            logits = levelled(found, corners, (down, across), engine) if fitted else found
             window, origin = engine.array(self.tiling.window(down, across)), lefts[0]
             # The last plane sums the weights.
             sums = engine.zeros(self.n_classes + 1, tall, lefts[-1] + wide - origin)
