@@ -155,7 +155,7 @@ def linear_head(model, rows, labels, groups, _):
         len(card.classes.classes),
     )
 
-    def ask(features):
+    def ask(features, _):
         found = head.predict_proba(features.flatten(0, 2)) @ np.eye(n_classes)[head.classes_]
         return torch.tensor(found).float().unflatten(0, features.shape[:3])
 

@@ -217,6 +217,34 @@ def test_int8_is_used_only_if_even_a_rare_class_is_known_to_bear_it(
     assert np.array_equal(found[0].argmax(axis=0), labels)
 
 
+@on_x86
+def test_a_first_layer_that_cannot_bear_int8_is_spared(tmp_path, monkeypatch):
+    monkeypatch.setattr(writing, "_FEWEST_WEIGHTS", 0)
+    model, later = by_redness(124), [torch.nn.Conv2d(64, 64, 1) for _ in range(3)]
+    first, last = torch.nn.Conv2d(3, 64, 1), torch.nn.Conv2d(64, 3, 1)
+    for gain, layer in enumerate((first, *later, last), start=1):  # each hands on the three classes
+        torch.nn.init.dirac_(layer.weight).data *= gain
+        torch.nn.init.zeros_(layer.bias)
+    model.network.extend([torch.nn.Softmax(dim=1), first, *later, last])
+    labels = np.arange(3, dtype=np.uint8).repeat(32)[None].repeat(96, axis=0)
+    crop = np.uint8([0, 119, 129])[labels][..., None].repeat(3, axis=2)
+    trial = TrialCrops([np.full_like(crop, 255), crop], [crop], np.ones(3, bool), [labels])
+    (note,) = writing.write_model(tmp_path, read_card(STORED), model, lambda: trial)
+    assert "with no int8 in the first layers: on" in note
+    engine = open_engine(tmp_path, "cpu", float32=False)
+    assert "int8" in str(engine)
+    assert np.array_equal(engine.logits(crop[None])[0].argmax(axis=0), labels)
+
+
+def test_int8_leaves_the_experts_variances_alone():
+    rows = np.random.default_rng(0).normal(size=(400, 40)).astype(np.float32)
+    experts = hq.GPExpertsClassifier(2, max_inducing=60, noise=1).fit(rows, rows[:, 0] > 0)
+    experts.ensemble_, experts.classes_ = experts.ensemble_.for_prediction(), np.arange(2)
+    graph = to_onnx(ExpertsHead(experts, 2), torch.zeros(1, 5, 40), {0: "batch", 1: "rows"})
+    ranges = measure_ranges(runtime.core().read_model(graph), [rows[None]])
+    assert {each.shape[1] for each in ranges.values()} == {40}  # and not the 60 inducing points
+
+
 def test_the_trial_finds_a_class_that_only_one_training_image_has():
     plain, recipe = (IMAGE, np.minimum(LABELS, 1)), TrainingRecipe()
     training = Crops([plain] * 39 + [(IMAGE, LABELS)], np.arange(40), recipe, 0)

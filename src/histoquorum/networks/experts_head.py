@@ -33,7 +33,7 @@ class _TensorExpert(_Derived):
     def __init__(self, expert: Expert, ensemble: Ensemble) -> None:
         assert expert.factor is not None
         points = ensemble.points[expert.inducing] / ensemble.kernel.theta
-        whitening = divide(np.eye(len(points), dtype=expert.factor.dtype), expert.factor).T
+        whitening = divide(np.eye(len(points), dtype=expert.factor.dtype), expert.factor)
         super().__init__(
             points=2 * points,
             offsets=-np.square(points).sum(axis=1),
@@ -42,10 +42,15 @@ class _TensorExpert(_Derived):
             whitening=np.where(np.abs(whitening) < 1e-12, 0, whitening),
         )
 
-    def forward(self, rows: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        cross = (functional.linear(rows, self.points, self.offsets) - lengths).clamp(-20, 0).exp()
-        white = functional.linear(cross, self.whitening)
-        return cross @ self.alpha, (1 - (white * white).sum(dim=-1, keepdim=True)).clamp(0, 1)
+    def likeness(self, rows: Tensor) -> Tensor:
+        """The kernel between each row and each inducing point."""
+        lengths = (rows * rows).sum(dim=-1, keepdim=True)
+        return (functional.linear(rows, self.points, self.offsets) - lengths).clamp(-20, 0).exp()
+
+    def variance(self, likeness: Tensor) -> Tensor:
+        # Not as a linear layer, which int8 would round: the result is a small difference of sums.
+        white = likeness @ self.whitening
+        return (1 - (white * white).sum(dim=-1, keepdim=True)).clamp(0, 1)
 
 
 class ExpertsHead(_Derived):
@@ -69,28 +74,37 @@ class ExpertsHead(_Derived):
             places=np.eye(n_classes)[classifier.classes_],
             **(centroids if self.chooses else {}),
         )
-        self.experts = nn.ModuleList(_TensorExpert(each, ensemble) for each in ensemble.experts)
+        self.experts: Any = nn.ModuleList(
+            _TensorExpert(each, ensemble) for each in ensemble.experts
+        )
         self.power, self.noise = weighting.variance_power, ensemble.kernel.noise
         self.known, self.multilabel = len(classifier.classes_), classifier.multilabel_
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, weights: Tensor | None = None) -> Tensor:
+        """`weights` stand in for those of `weigh`, which take most of the time."""
         rows = (features - self.mean) / self.scale
-        lengths = (rows * rows).sum(dim=-1, keepdim=True)
-        means, variances = zip(*(expert(rows, lengths) for expert in self.experts), strict=True)
+        weights = self.weigh(features) if weights is None else weights
+        means = [expert.likeness(rows) @ expert.alpha for expert in self.experts]
+        scores = (weights.unsqueeze(-1) * torch.stack(means, dim=-2)).sum(dim=-2) + self.prior
+        return self._calibrated(scores) @ self.places
+
+    def weigh(self, features: Tensor) -> Tensor:
+        """Each expert's share of the say."""
+        rows = (features - self.mean) / self.scale
+        variances = [expert.variance(expert.likeness(rows)) for expert in self.experts]
         trust = self.quality - self.power * (torch.cat(variances, dim=-1) + self.noise).log()
         if self.chooses:
             nearness = 2 * rows @ self.centroids.T - self.centroids.square().sum(dim=-1)
             last = nearness.topk(CONSULTED).values[..., -1:]
             trust = trust.masked_fill(nearness < last, -1e30)
-        weights = trust.softmax(dim=-1).unsqueeze(-1)
-        scores = (weights * torch.stack(means, dim=-2)).sum(dim=-2) + self.prior
+        return trust.softmax(dim=-1)
+
+    def _calibrated(self, scores: Tensor) -> Tensor:
         if self.multilabel:
-            found = (self.heights + self.slopes * scores).clamp(-30, 30).sigmoid()
-        elif self.known > 2:
-            found = (self.heights * (self.slopes * scores).tanh()).softmax(dim=-1)
-        elif self.known == 2:
+            return (self.heights + self.slopes * scores).clamp(-30, 30).sigmoid()
+        if self.known > 2:
+            return (self.heights * (self.slopes * scores).tanh()).softmax(dim=-1)
+        if self.known == 2:
             odds = (self.heights + self.slopes * scores).clamp(-30, 30)
-            found = torch.cat([-odds, odds], dim=-1).sigmoid()
-        else:
-            found = torch.ones_like(scores)
-        return found @ self.places
+            return torch.cat([-odds, odds], dim=-1).sigmoid()
+        return torch.ones_like(scores)

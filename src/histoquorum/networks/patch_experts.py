@@ -38,15 +38,15 @@ class PatchExperts(nn.Module):
         self.register_buffer("centre", centre)
         self.register_buffer("axes", axes)
         experts.ensemble_ = experts.ensemble_.for_prediction()
-        self.head: nn.Module = ExpertsHead(experts, n_classes)
+        self.head = ExpertsHead(experts, n_classes)
 
     def forward(self, pixels: Tensor) -> Tensor:
         blocks, size = self.encoder(pixels), pixels.shape[2:]
         with torch.autocast(pixels.device.type, enabled=False):
             patches = (torch.cat(blocks, dim=1).permute(0, 2, 3, 1) - self.centre) @ self.axes
             grid = [side // _SPACING for side in size]
-            spots = functional.interpolate(patches.permute(0, 3, 1, 2), grid, mode="bilinear")
-            found = self.head(spots.permute(0, 2, 3, 1))
+            # The experts' weights change slowly, so they are found once for each patch.
+            found = self.head(_resized(patches, grid), _resized(self.head.weigh(patches), grid))
             logits = found.clamp(min=_IMPOSSIBLE).log().permute(0, 3, 1, 2)
             return functional.interpolate(logits, size, mode="bilinear")
 
@@ -75,3 +75,9 @@ class PatchExperts(nn.Module):
         network = cls(encoder, state["centre"], state["axes"], experts, n_classes)
         network.load_state_dict(state)
         return network
+
+
+def _resized(maps: Tensor, grid: list[int]) -> Tensor:
+    """With the channels last."""
+    resized = functional.interpolate(maps.permute(0, 3, 1, 2), grid, mode="bilinear")
+    return resized.permute(0, 2, 3, 1)

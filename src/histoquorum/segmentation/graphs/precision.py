@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import save
 from scipy.special import softmax
 
-from histoquorum.inference.quantising import measure_ranges
+from histoquorum.inference.quantising import Ranges, measure_ranges
 from histoquorum.inference.runtime import core, has_fast_int8, has_native_bfloat16
 from histoquorum.io.classes import ClassSet
 from histoquorum.lookahead import on_threads
@@ -43,28 +43,33 @@ def choose_precision(
     truth = [softmax(logits, axis=0) for logits in _logits(exact, trial)]
     before, areas = _scores(truth, truth, trial.labels)
     unseen = np.flatnonzero(trial.known & (areas < _FEWEST_PIXELS))
-    candidates, refusal, reduced = [], "", has_native_bfloat16()
+    candidates: list[tuple[Ranges, str]] = []  # the layers that are in int8, and which those are
+    refusal, reduced = "", has_native_bfloat16()
     if len(unseen):
         refusal = f" int8 could not be checked, as the crops lack {classes.spoken(unseen[0])}."
     elif has_fast_int8():
         model = core().read_model(stored_graph(folder, graph).path)
         ranges = measure_ranges(model, [crop[None] for crop in trial.calibrating])
-        (folder / RANGES).write_bytes(save(dict(ranges)))
-        candidates.append(GraphCard(graph.sha256, file_digest(folder / RANGES), reduced))
-    candidates += [GraphCard(graph.sha256, None, bfloat16=True)] * reduced
-    for candidate in candidates:
+        # The first layers' errors grow through the rest.
+        later = dict([*ranges.items()][len(ranges) // 4 :])
+        candidates += [(ranges, ""), (later, ", with no int8 in the first layers")]
+    candidates += [({}, "")] * reduced
+    for layers, which in candidates:
+        if layers:
+            (folder / RANGES).write_bytes(save(dict(layers)))
+        digest = file_digest(folder / RANGES) if layers else None
+        candidate = GraphCard(graph.sha256, digest, reduced)
         engine = CpuEngine(stored_graph(folder, candidate))
+        how = engine.arithmetic + which
         after, _ = _scores(_logits(engine, trial), truth, trial.labels)
         lost = np.nan_to_num(before - after)[:, areas >= _FEWEST_PIXELS]
         if lost.max() <= _MOST_LOST and lost.mean(axis=1).max() <= _MOST_LOST_ON_AVERAGE:
             return candidate, (
-                f"CPUs will predict in {engine.arithmetic}: on {len(truth)} crops, no class lost "
+                f"CPUs will predict in {how}: on {len(truth)} crops, no class lost "
                 f"more than {max(lost.max(), 1e-4):.4f} of its Dice.{refusal}"
             )
         worst = np.flatnonzero(areas >= _FEWEST_PIXELS)[lost.max(axis=0).argmax()]
-        refusal += (
-            f" In {engine.arithmetic}, {classes.spoken(worst)} lost {lost.max():.4f} of its Dice."
-        )
+        refusal += f" In {how}, {classes.spoken(worst)} lost {lost.max():.4f} of its Dice."
         (folder / RANGES).unlink(missing_ok=True)
     return graph, f"CPUs will predict in float32.{refusal}"
 
