@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from histoquorum.io.classes import ClassSet, MaskClass
+from histoquorum.io.classes import ClassSet, MaskClass, default_colour
 from histoquorum.report.overlays import heat_map, overlay
 from histoquorum.report.picture_key import scale_bar
 
@@ -48,6 +48,14 @@ def test_a_binary_overlay_tints_the_object_alone_and_has_a_true_scale_bar(backgr
     assert shown[150, 150] == pytest.approx(0.65 * np.array(PINK) + 0.35 * np.array(SKY), abs=1)
     assert longest_run(shown[300:], SKY) >= 10
     assert longest_run(shown[300:], INK) == 100  # 200 µm, at 2 µm a pixel
+
+
+def test_many_classes_keep_their_hue_whatever_the_stain():
+    classes = ClassSet(tuple(MaskClass(k, str(k), default_colour(k)) for k in range(8)))
+    labels = np.arange(8, dtype=np.uint8).repeat(20)[None].repeat(20, axis=0)
+    shown = overlay(np.full((20, 160, 3), PINK, np.uint8), labels, classes, 160, None)
+    greys = shown[10, 10:160:20] - 0.65 * np.array([each.colour for each in classes.classes])
+    assert np.ptp(greys) <= 1
 
 
 def test_a_tiny_picture_and_long_names_still_get_a_whole_legend():

@@ -1,6 +1,5 @@
 """Figures for a paper: SVG files whose text can be edited, which the report shows too."""
 
-import base64
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -9,8 +8,7 @@ import numpy as np
 from histoquorum.io.classes import hex_colour
 from histoquorum.metrics.confusion import Scores
 from histoquorum.metrics.reliability.intervals import Estimate
-from histoquorum.report.charts import BLUE, GREY, ORANGE
-from histoquorum.report.plot import Axis, Plot
+from histoquorum.report.plot import BLUE, GREY, ORANGE, Axis, Plot, svg_uri
 
 _MAX_POINTS = 2000
 # From light to dark, so that order shows in grey too: five stops of the viridis scale.
@@ -21,7 +19,7 @@ def save_figure(folder: Path, name: str, svg: bytes) -> str:
     """Write `folder/figures/name.svg`, and return it as a data URI for an <img>."""
     (folder / "figures").mkdir(exist_ok=True)
     (folder / "figures" / f"{name}.svg").write_bytes(svg)
-    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+    return svg_uri(svg)
 
 
 def forest(scores: Mapping[str, Estimate], x_title: str, lead: str | None = None) -> bytes:
@@ -58,8 +56,7 @@ def panel_curves(curves: Mapping[str, Scores], y_title: str) -> bytes:
     plot = Plot(across, Axis.spanning(y_title, np.r_[0, np.ravel(bands)]), legend)
     for (name, colour), (low, high) in zip(legend, bands, strict=False):
         plot.area(np.r_[sizes, sizes[::-1]], np.r_[low, high[::-1]], colour, 0.15)
-        plot.line(sizes, curves[name].mean(axis=0), colour)
-        plot.dots(sizes, curves[name].mean(axis=0), colour, 3)
+        plot.curve(sizes, curves[name].mean(axis=0), colour)
     return plot.svg
 
 

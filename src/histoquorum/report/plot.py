@@ -1,5 +1,6 @@
 """A pair of axes drawn straight into SVG: importing Matplotlib would double a small audit."""
 
+import base64
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,8 +9,9 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 import numpy as np
 from numpy.typing import ArrayLike
 
+BLUE, ORANGE, GREY, INK = "#0b63a5", "#d55e00", "#8a93a1", "#1d2430"
 _WIDTH, _HEIGHT, _ROW = 576, 270, 24
-_INK, _GRID = "#1d2430", "#e8ebf0"
+_GRID = "#e8ebf0"
 _LETTER = 7  # about the width of one, in pixels
 _MAX_NAME = 36
 
@@ -35,6 +37,12 @@ class Axis:
         return cls(title, low, high, {tick: f"{tick:z,.10g}" for tick in ticks})
 
     @classmethod
+    def of_shares(cls, title: str, values: ArrayLike) -> "Axis":
+        """As `spanning`, with ticks in per cent."""
+        axis = cls.spanning(title, values)
+        return cls(title, axis.low, axis.high, {at: f"{100 * at:z.6g}%" for at in axis.ticks})
+
+    @classmethod
     def of_rows(cls, names: Sequence[str]) -> "Axis":
         """Names from the top down, at 0, 1, 2..."""
         return cls("", len(names) - 0.4, -0.6, dict(enumerate(map(_short, names))))
@@ -58,7 +66,7 @@ class Plot:
         self.height = _HEIGHT if y.low < y.high else _ROW * len(y.ticks) + 6
         bottom, right = self.top + self.height, self.left + self.width
         size = {"width": _WIDTH, "height": bottom + 46, "viewBox": f"0 0 {_WIDTH} {bottom + 46}"}
-        font = {"font-family": "Helvetica, Arial, sans-serif", "font-size": 12, "fill": _INK}
+        font = {"font-family": "Helvetica, Arial, sans-serif", "font-size": 12, "fill": INK}
         self.root.attrib |= {key: str(value) for key, value in (size | font).items()}
         for tick, name in x.ticks.items():
             self.line([tick, tick], [y.low, y.high], _GRID, 1)
@@ -66,7 +74,7 @@ class Plot:
         for tick, name in y.ticks.items():
             self.line([x.low, x.high], [tick, tick], _GRID, 1)
             self._text(name, self.left - 7, self._points(x.low, tick)[0, 1] + 4, "end")
-        self._add("path", d=f"M{self.left} {self.top}V{bottom}H{right}", fill="none", stroke=_INK)
+        self._add("path", d=f"M{self.left} {self.top}V{bottom}H{right}", fill="none", stroke=INK)
         self._text(x.title, self.left + self.width / 2, bottom + 38, "middle")
         self._text(y.title, -self.top - self.height / 2, 16, "middle", transform="rotate(-90)")
 
@@ -82,6 +90,11 @@ class Plot:
             stroke_width=width,
             stroke_dasharray=dash or "none",
         )
+
+    def curve(self, xs: ArrayLike, ys: ArrayLike, colour: str) -> None:
+        """A line with a dot at each point."""
+        self.line(xs, ys, colour)
+        self.dots(xs, ys, colour, 3)
 
     def area(self, xs: ArrayLike, ys: ArrayLike, colour: str, opacity: float = 1) -> None:
         self._shape("polygon", xs, ys, fill=colour, fill_opacity=opacity)
@@ -125,6 +138,10 @@ class Plot:
     def _add(self, tag: str, **attributes: object) -> Element:
         spelt = {name.replace("_", "-"): str(value) for name, value in attributes.items()}
         return SubElement(self.root, tag, spelt)
+
+
+def svg_uri(svg: bytes) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
 
 
 def _short(name: str, most: int = _MAX_NAME) -> str:

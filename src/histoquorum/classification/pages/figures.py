@@ -1,17 +1,18 @@
 """Charts and thumbnails for the classification reports, as data URIs."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
 
 from histoquorum.errors import InputError
+from histoquorum.io.classes import default_colour, hex_colour
 from histoquorum.io.images.brightness import Brightness
 from histoquorum.io.images.pictures import image_shape, read_thumbnail
-from histoquorum.report.charts import BLUE, GREY, ORANGE, chart_uri, new_axes
 from histoquorum.report.pages import picture_uri
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from histoquorum.report.plot import BLUE, GREY, INK, ORANGE, Axis, Plot, svg_uri
 
 _THUMBNAIL = 150
 _SOLID_BIN = 20  # a line through bins with fewer decisions would draw noise
@@ -28,48 +29,38 @@ def thumbnail_uri(path: Path, brightness: Brightness, longest: int = _THUMBNAIL)
         return None
 
 
-def _axes(x_title: str, y_title: str, width: float = 5.2) -> "Axes":
-    from matplotlib.ticker import PercentFormatter
-
-    axes = new_axes(x_title, y_title, width)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
-    return axes
-
-
 def reliability_chart(bins: Sequence[Mapping[str, float]]) -> str:
-    axes = _axes("Confidence", "Accuracy")
     confidence, accuracy, counts = (
-        [entry[key] for entry in bins] for key in ("confidence", "accuracy", "count")
+        np.array([entry[key] for entry in bins]) for key in ("confidence", "accuracy", "count")
     )
-    axes.plot([0, 1], [0, 1], "--", color=GREY)
-    solid = [entry for entry in bins if entry["count"] >= _SOLID_BIN]
-    line = ([entry[key] for entry in solid] for key in ("confidence", "accuracy"))
-    axes.plot(*line, color=BLUE, linewidth=1)
-    sizes = [8 + 300 * count / sum(counts) for count in counts]
-    axes.scatter(confidence, accuracy, sizes, color=BLUE, zorder=3, clip_on=False)
-    return chart_uri(axes)
+    plot = Plot(Axis.of_shares("Confidence", [0, 1]), Axis.of_shares("Accuracy", [0, 1]))
+    plot.line([0, 1], [0, 1], GREY, dash=5)
+    plot.line(confidence[counts >= _SOLID_BIN], accuracy[counts >= _SOLID_BIN], BLUE, 1)
+    for x, y, share in zip(confidence, accuracy, counts / counts.sum(), strict=True):
+        plot.dots([x], [y], BLUE, round(math.sqrt(4 + 100 * share), 1))
+    return svg_uri(plot.svg)
 
 
 def referral_chart(curves: Mapping[str, Sequence[float]]) -> str:
-    axes = _axes("Pictures referred to a person", "Accuracy on the rest")
-    axes.plot(curves["referred"], curves["by_confidence"], color=BLUE, label="least confident")
-    axes.plot(curves["referred"], curves["by_uncertainty"], color=ORANGE, label="most uncertain")
-    axes.legend(title="Referred first", frameon=False)
-    return chart_uri(axes)
+    lines = {
+        ("the least confident first", BLUE): curves["by_confidence"],
+        ("the most uncertain first", ORANGE): curves["by_uncertainty"],
+    }
+    across = Axis.of_shares("Pictures referred to a person", curves["referred"])
+    plot = Plot(across, Axis.of_shares("Accuracy on the rest", [*lines.values()]), list(lines))
+    for (_, colour), accuracies in lines.items():
+        plot.line(curves["referred"], accuracies, colour)
+    return svg_uri(plot.svg)
 
 
 def size_chart(curve: Sequence[Mapping[str, Any]], labels: Sequence[str]) -> str:
-    from matplotlib.ticker import MaxNLocator
-
-    axes = _axes("Number of experts, K", "Accuracy", width=9)
-    axes.xaxis.set_major_locator(MaxNLocator(15, integer=True))
-    axes.xaxis.set_major_formatter("{x:.0f}")
-    sizes, shown = [point["experts"] for point in curve], labels[:_MAX_LINES]
-    lines = axes.plot(sizes, [point["accuracy"] for point in curve], "o-", color="black")
-    for label in shown:
-        accuracies = [point["one_vs_rest"][label]["accuracy"] for point in curve]
-        lines += axes.plot(sizes, accuracies, ".-", linewidth=1)
-    titles = ["overall", *(label[:30].replace("$", r"\$") for label in shown)]
-    axes.legend(lines, titles, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
-    return chart_uri(axes)
+    sizes = [point["experts"] for point in curve]
+    lines = {("overall", INK): [point["accuracy"] for point in curve]}
+    for index, label in enumerate(labels[:_MAX_LINES]):
+        entry = label, hex_colour(default_colour(index))
+        lines[entry] = [point["one_vs_rest"][label]["accuracy"] for point in curve]
+    across = Axis.spanning("Number of experts, K", sizes, whole=True)
+    plot = Plot(across, Axis.of_shares("Accuracy", [*lines.values()]), list(lines))
+    for (_, colour), accuracies in lines.items():
+        plot.curve(sizes, accuracies, colour)
+    return svg_uri(plot.svg)

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from histoquorum.report.charts import BLUE, ORANGE, chart_uri, new_axes
+import numpy as np
+
+from histoquorum.report.plot import BLUE, ORANGE, Axis, Plot, svg_uri
 
 _CHARTS = {
     "Loss": {"loss": ("training", BLUE), "validation_loss": ("validation", ORANGE)},
@@ -15,14 +17,17 @@ _CHARTS = {
 
 
 def learning_curves(history: Sequence[Mapping[str, Any]]) -> dict[str, str]:
-    charts = {}
-    for title, lines in _CHARTS.items():
-        axes = new_axes("Epoch", title)
-        for column, (label, colour) in lines.items():
-            if points := [(row["epoch"], row[column]) for row in history if column in row]:
-                axes.plot(*zip(*points, strict=True), ".-", color=colour, label=label)
-        if axes.lines:
-            axes.set_ylim(bottom=0)
-            axes.legend(frameon=False)
-            charts[title] = chart_uri(axes)
+    charts, across = {}, Axis.spanning("Epoch", [0, history[-1]["epoch"]])
+    for title, columns in _CHARTS.items():
+        lines = {
+            entry: np.array(points).T
+            for column, entry in columns.items()
+            if (points := [(row["epoch"], row[column]) for row in history if column in row])
+        }
+        if lines:
+            values = np.concatenate([[0], *(own for _, own in lines.values())])
+            plot = Plot(across, Axis.spanning(title, values), list(lines))
+            for (_, colour), (epochs, own) in lines.items():
+                plot.curve(epochs, own, colour)
+            charts[title] = svg_uri(plot.svg)
     return charts
