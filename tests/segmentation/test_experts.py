@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from studies import fused_masks, load, save
-from tasks import scene, write_task
+from tasks import COLOURS, scene, write_task
 
 import histoquorum as hq
 from histoquorum.networks.kinds import KINDS
@@ -29,6 +29,8 @@ from histoquorum.segmentation.training import (  # noqa: E402
     fitting_experts,
     train,
 )
+from histoquorum.segmentation.training.examples import Examples  # noqa: E402
+from histoquorum.segmentation.training.object_size import object_width  # noqa: E402
 
 FIXTURE = Path(__file__).parent / "segmenter-v2"
 SMALL = {"model": "experts", "backbone": "test_resnet", "weights": "random"}
@@ -198,6 +200,28 @@ def test_a_minute_on_a_cpu_trains_the_experts_and_says_so(study, tmp_path, monke
     result = hq.train(study, tmp_path / "model", device="cpu", minutes=1)
     assert "the model is the experts" in repr(result)
     assert "dinov2" in card(tmp_path / "model")["architecture"]["backbone"]
+
+
+def test_small_objects_get_a_network_however_little_time_there_is(tmp_path):
+    rows, columns = np.indices((96, 96))
+    dots = np.uint8((rows % 24 < 8) & (columns % 24 < 8))
+    for name in "ab":
+        save(tmp_path / f"study/images/{name}.png", np.uint8(COLOURS[dots]))
+        save(tmp_path / f"study/masks/anna/{name}.png", dots)
+    options = {"backbone": "vit_tiny_patch16_224", "weights": "random", "minutes": 0.02}
+    for model, expected in [(None, "vit"), ("experts", "experts")]:
+        result = hq.train(tmp_path / "study", tmp_path / "m", model=model, device="cpu", **options)
+        assert card(tmp_path / "m")["architecture"]["network"] == expected
+        assert ("too small for the experts" in repr(result)) == (model is None)
+
+
+def test_the_width_of_objects_by_hand():
+    labels = np.zeros((4, 20), np.uint8)
+    labels[0, :3], labels[0, 3:8], labels[2, 10:14], labels[3] = 1, 2, 1, 255
+    areas = np.array([[48, 7, 5]])
+    assert (
+        object_width(Examples([(None, labels)], areas, areas, np.zeros(1), {})) == (3 + 5 + 4) / 3
+    )
 
 
 @pytest.mark.parametrize(

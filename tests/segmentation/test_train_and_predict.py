@@ -15,6 +15,7 @@ import histoquorum as hq
 pytest.importorskip("torch")
 
 from histoquorum.segmentation import compare
+from histoquorum.segmentation.training import fitting
 from histoquorum.segmentation.training import setup as train_setup
 from histoquorum.study.audit.whole_study import audit_study
 
@@ -64,6 +65,18 @@ def test_batches_of_one_and_sparse_labels_do_no_harm(study, tmp_path, network):
     losses = [float(row["loss"]) for row in read_csv(tmp_path / "model/history.csv")]
     assert min(losses) > 0
     assert np.isfinite(losses).all()
+
+
+@pytest.mark.usefixtures("without_graphs")
+def test_the_learning_curve_takes_little_from_a_short_run(study, tmp_path, monkeypatch):
+    sizes, validate = [], fitting.validate
+    monkeypatch.setattr(
+        fitting, "validate", lambda *a: sizes.append(len(a[1].epoch)) or validate(*a)
+    )
+    hq.train(study, tmp_path / "model", **TINY | {"epochs": 4})
+    last = read_csv(tmp_path / "model/history.csv")[-1]
+    assert last["validation_loss"] and len(sizes) > 1
+    assert sum(sizes[:-1]) <= int(last["step"]) * TINY["batch_size"] / 5
 
 
 @pytest.mark.usefixtures("without_graphs")

@@ -16,7 +16,7 @@ from histoquorum.networks.patches import PatchEncoder
 from histoquorum.networks.recipe import PAPER, Architecture, TrainingRecipe, Weights
 from histoquorum.networks.transformer import TransformerNet
 
-_EXPERTS_MINUTES = 2  # in less, a network on a CPU has not yet learned the rare classes
+_EXPERTS_MINUTES = 2  # in less, a network on a CPU has not yet learned large structures
 _GRADIENT_OPTIONS = ("epochs", "crop", "batch_size", "learning_rate", "auxiliary_weight")
 _GRADIENT_SETTINGS = (*_GRADIENT_OPTIONS, "optimiser", "weight_decay", "warm_up", "gradient_limit")
 
@@ -63,7 +63,7 @@ _EXPERTS = SegmenterKind(
     margin=16,
     frozen=True,
     why="With no GPU and so little time, the model is the experts. "
-    "Given longer, --model vit is more accurate, and far more so on small objects such as nuclei.",
+    "Given longer, --model vit is more accurate.",
 )
 KINDS = {
     "pspnet": SegmenterKind(pspnet, auxiliary=True),

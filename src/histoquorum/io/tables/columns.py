@@ -19,7 +19,7 @@ from histoquorum.io.tables.limits import MAX_CELLS, refuse_past
 from histoquorum.io.tables.table import Grid, clean_cell, column_key, is_fence, written_cell
 from histoquorum.io.tables.text import TextGrid
 
-_LARGE_BYTES = 2**20
+_LARGE_BYTES = 2**18
 _SAMPLE_ROWS = 20_000
 _CELLS_PER_WRITE = 2**21
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')

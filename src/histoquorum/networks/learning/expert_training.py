@@ -10,17 +10,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from histoquorum.consensus.table import ABSTAIN
 from histoquorum.experts.classifier import GPExpertsClassifier
 from histoquorum.experts.folds import assign_folds
 from histoquorum.experts.threads import thread_map
 from histoquorum.networks.building import NormalisedNetwork
 from histoquorum.networks.hardware import Hardware
-from histoquorum.networks.learning.sampling import Crops
+from histoquorum.networks.learning.sampling import Crops, labelled
 
 BATCH = 4
 _EXPERTS, _INDUCING, _AXES, _FOLDS = 2, 1500, 384, 5
-# SampledPixels of one image repeat each other, so the likeliest kernel would be far too narrow.
+# Pixels of one image repeat each other, so the likeliest kernel would be far too narrow.
 _THETA, _NOISE = 1.3, 1.0
 _AXIS_ROWS = 6000
 _PRODUCTS_PER_ROW = 16  # with a square of the inducing points: overlap × folds × 2, and the rest
@@ -44,16 +43,12 @@ def draw_pixels(
     A soft label gives one of its classes at random, by their shares. The experts' squared error
     and the calibration's log loss then have the same expectation as on the soft label itself.
     """
-    labelled = np.flatnonzero(_labelled(target))
-    places = rng.choice(labelled, rng.binomial(len(labelled), share), replace=False)
+    known = np.flatnonzero(labelled(target))
+    places = rng.choice(known, rng.binomial(len(known), share), replace=False)
     if target.ndim == 2:
         return places, target.ravel()[places].astype(np.int64)
     totals = target.reshape(len(target), -1)[:, places].cumsum(axis=0, dtype=np.int64)
     return places, (totals <= rng.integers(totals[-1])).sum(axis=0)
-
-
-def _labelled(target: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    return np.asarray(target.any(axis=0) if target.ndim == 3 else target != ABSTAIN)
 
 
 class Describer:
@@ -87,11 +82,11 @@ class Describer:
         due = self.room * BATCH / (self.crops_done + crops_left)
         self.crops_done += BATCH
         images, targets = zip(*(self.crops[number] for number in numbers), strict=True)
-        labelled = sum(int(_labelled(target).sum()) for target in targets)
-        if not labelled:
+        known = sum(int(labelled(target).sum()) for target in targets)
+        if not known:
             return
         described = torch.cat(self._encode(images), dim=1)
-        drawn = [draw_pixels(target, min(1, due / labelled), self.rng) for target in targets]
+        drawn = [draw_pixels(target, min(1, due / known), self.rng) for target in targets]
         counts = [len(places) for places, _ in drawn]
         slots = np.split(self._make_room(sum(counts)), np.cumsum(counts)[:-1])
         for number, patches, (places, labels), own in zip(

@@ -64,16 +64,23 @@ class Crops:
         for attempt in range(2 * _TRIES):
             centre = rng.integers(np.minimum(slack, 0), np.maximum(slack, 0) + 1) + (size - 1) / 2
             view = random_view(rng, centre, size, self.recipe)
-            if attempt >= _TRIES and len(spots := np.argwhere(_labelled(labels))):
+            if attempt >= _TRIES and len(spots := np.argwhere(labelled(labels))):
                 place = rng.integers(size // 4, size - size // 4, 2)
                 view[:, 2] = rng.choice(spots)[::-1] - view[:, :2] @ place
             target = _warp_labels(labels, view, size)
-            if _labelled(target).any():
+            if labelled(target).any():
                 break
         return crop_picture(rng, image, view, size, self.recipe), target
 
 
-def _labelled(labels: NDArray[np.uint8]) -> NDArray[np.bool_]:
+def likeliest(labels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Class indices, in which soft labels count as their likeliest class."""
+    if labels.ndim == 2:
+        return labels
+    return np.where(labelled(labels), labels.argmax(axis=0), ABSTAIN).astype(np.uint8)
+
+
+def labelled(labels: NDArray[np.uint8]) -> NDArray[np.bool_]:
     return np.asarray(labels.any(axis=0) if labels.ndim == 3 else labels != ABSTAIN)
 
 

@@ -53,7 +53,8 @@ def _levelled_along(
 
     # Tiles that share half their pixels have faded into each other already.
     steps = {a: b - a for a, b in pairwise(row.starts) if side / 2 < b - a < side}
-    coming, present, held = zip(corners, logits, strict=True), set(corners), {}
+    coming, present = zip(corners, logits, strict=True), set(corners)
+    held: dict[Corner, Any] = {}
     for corner in corners:
         step = steps.get(corner[axis], 0)
         following = corner[0] + step * (1 - axis), corner[1] + step * axis

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from histoquorum.consensus.table import ABSTAIN
-from histoquorum.networks.learning.sampling import Crops, Example
+from histoquorum.networks.learning.sampling import Crops, Example, likeliest
 from histoquorum.segmentation.graphs.precision import CROP, TrialCrops
 
 _CALIBRATING, _CHECKING = 8, 20
@@ -35,11 +34,10 @@ def _with_every_class(
         for number in range(start, start + count + _TRIES):
             if len(chosen) >= count and wanted.max() <= 0:
                 return chosen
-            image, labels = crops[number]
-            if labels.ndim == 3:  # soft labels count as their likeliest class
-                labels = np.where(labels.any(axis=0), labels.argmax(axis=0), ABSTAIN)
+            image, target = crops[number]
+            labels = likeliest(target)
             holds = np.bincount(labels.ravel(), minlength=256)[: len(wanted)] > 0
             if len(chosen) < count or (holds & (wanted > 0)).any():
-                chosen.append((image, labels.astype(np.uint8)))
+                chosen.append((image, labels))
                 wanted = wanted - holds
     return chosen

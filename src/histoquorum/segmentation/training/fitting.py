@@ -13,7 +13,7 @@ from histoquorum.networks.building import NormalisedNetwork, build_network, chec
 from histoquorum.networks.hardware import Hardware
 from histoquorum.networks.learning.sampling import Crops
 from histoquorum.networks.learning.trainer import Trainer
-from histoquorum.networks.learning.validation import has_learned, validate
+from histoquorum.networks.learning.validation import has_learned, validate, validation_size
 from histoquorum.networks.recipe import RANDOM, Architecture, TrainingRecipe, Weights
 from histoquorum.networks.storage import dump_state, load_state
 from histoquorum.networks.transformer import TransformerNet, freeze_first_blocks
@@ -22,6 +22,7 @@ from histoquorum.wording import counted
 
 _CURVE_POINTS = 50
 _POINTS_PER_VALIDATION = 5
+_TRAINED_PER_SCORED = 5  # crops, which keeps validation under a tenth of the time
 _MIN_CHECKPOINT_SECONDS = 10
 _CHECKPOINT_SHARE = 0.01  # of the time, at most
 
@@ -87,7 +88,8 @@ def fit(job: TrainingJob, hardware: Hardware, pool: Pool, *, first: bool) -> Fit
             continue
         previous, point = point, int(position.progress * _CURVE_POINTS)
         if point > previous:
-            scored = point // _POINTS_PER_VALIDATION > previous // _POINTS_PER_VALIDATION
+            turn = point // _POINTS_PER_VALIDATION > previous // _POINTS_PER_VALIDATION
+            scored = position.progress >= 1 or (turn and _has_earned_scores(trainer, job, history))
             history.append(_measure(trainer, job, scored=scored))
         if time.perf_counter() > due:
             due = save()
@@ -98,6 +100,13 @@ def fit(job: TrainingJob, hardware: Hardware, pool: Pool, *, first: bool) -> Fit
     n_classes = job.architecture.n_classes
     learned = first and has_learned(model, history[-1], job.training, n_classes, hardware)
     return FittedModel(model, history, counted(trainer.position.step, "step"), notes, learned)
+
+
+def _has_earned_scores(trainer: Trainer, job: TrainingJob, history: list[dict[str, Any]]) -> bool:
+    """Counted in crops and not in seconds, so that a run of so many epochs can be repeated."""
+    last = max((row["step"] for row in history if "validation_loss" in row), default=0)
+    crops = (trainer.position.step - last) * job.recipe.batch_size
+    return bool(job.validation and crops >= _TRAINED_PER_SCORED * validation_size(job.validation))
 
 
 def _measure(trainer: Trainer, job: TrainingJob, *, scored: bool) -> dict[str, Any]:

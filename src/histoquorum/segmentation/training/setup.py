@@ -37,6 +37,7 @@ class TrainingPlan:
     recipe: TrainingRecipe
     labels: Method | None  # None is the study's default
     choice: str | None = None  # why this model, if none was named
+    for_small_objects: "TrainingPlan | None" = None  # to use instead, if the study has those
 
 
 @dataclass(frozen=True)

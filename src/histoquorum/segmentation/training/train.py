@@ -24,6 +24,7 @@ from histoquorum.runs.results import Result
 from histoquorum.segmentation.model_folder import check_model
 from histoquorum.segmentation.requests import TrainingOptions, TrainRequest
 from histoquorum.segmentation.training.fitting import fit
+from histoquorum.segmentation.training.object_size import SMALL_OBJECTS, has_small_objects
 from histoquorum.segmentation.training.outputs import write_training
 from histoquorum.segmentation.training.setup import TrainingPlan, prepare
 from histoquorum.study.audit.whole_study import AuditedStudy, audit_study
@@ -48,22 +49,34 @@ def train(request: TrainRequest) -> Result | None:
     >>> (result.out / "model.json").exists()
     True
     """
-    hardware, changes = Hardware.find(request.device), recipe_changes(request)
+    hardware = Hardware.find(request.device)
     with process_group(hardware) as first:
-        model, choice = (request.model or PAPER.network).casefold(), None
-        if not request.model and Preset(request.preset) is not Preset.PAPER:
-            lone_cpu = hardware.device.type == "cpu" and process_count() == 1
-            model = default_network(request.weights, lone_cpu=lone_cpu, **changes)
-            choice = kind_named(model).why
-        recipe = make_recipe(request.preset, model, **changes)
-        check_backbone(recipe.backbone, request.weights)
-        labels = request.labels or (Method.DSF if Preset(request.preset) is Preset.PAPER else None)
-        wanted = TrainingPlan(request, recipe, Method(labels) if labels else None, choice)
+        wanted = _plan(request, hardware)
+        check_backbone(wanted.recipe.backbone, request.weights)
         if not first:
             assist(hardware)
             return None
         study = study_of(request.study, request)
         return train_model(wanted, study, partial(audit_study, study), hardware)
+
+
+def _plan(request: TrainRequest, hardware: Hardware) -> TrainingPlan:
+    changes, paper = recipe_changes(request), Preset(request.preset) is Preset.PAPER
+    labels = request.labels or (Method.DSF if paper else None)
+
+    def plan(model: str, choice: str | None = None) -> TrainingPlan:
+        recipe = make_recipe(request.preset, model, **changes)
+        return TrainingPlan(request, recipe, Method(labels) if labels else None, choice)
+
+    if request.model or paper:
+        return plan((request.model or PAPER.network).casefold())
+    lone_cpu = hardware.device.type == "cpu" and process_count() == 1
+    model = default_network(request.weights, lone_cpu=lone_cpu, **changes)
+    kind = kind_named(model)
+    return replace(
+        plan(model, kind.why),
+        for_small_objects=plan("vit", SMALL_OBJECTS) if kind.frozen else None,
+    )
 
 
 def recipe_changes(options: TrainingOptions) -> dict[str, Any]:
@@ -92,6 +105,9 @@ def train_model(
             return result
         folder, pool = _own_folder(stage, fingerprint), study.pool(options)
         setup = prepare(wanted, audit(folder, pool), folder, pool)
+        if wanted.for_small_objects and has_small_objects(setup.examples):
+            wanted = wanted.for_small_objects
+            setup = prepare(wanted, setup.audited, folder, pool)  # from the same cached images
         job = setup.job
         if minutes:  # reading and writing count, but never take more than half
             spent = time.perf_counter() - started + min(_WRITING_SECONDS, 10 * minutes)
@@ -132,8 +148,9 @@ def _fingerprint(wanted: TrainingPlan, study: Study) -> str:
     ]
     split = split_of(study, options.split)
     model = wanted.recipe, wanted.labels, options.preset, stamp(options.weights), split
+    chosen = wanted.for_small_objects is not None
     fusing = options.prefer, options.balance_weight, options.seed
-    return digest_of([model, fusing, _reading(study), cases, process_count()])
+    return digest_of([model, chosen, fusing, _reading(study), cases, process_count()])
 
 
 def _reading(study: Study) -> dict[str, Any]:
