@@ -17,8 +17,17 @@ def simulated(seed, items=40, raters=4, classes=4, blanks=0.0, noise=0.6):
     return np.where(random.random(table.shape) < blanks, np.nan, table)
 
 
+def measured(table, clusters=None):
+    """`clusters` names each item's patient."""
+    values = np.asarray(table, np.float64)
+    items, raters = np.nonzero(~np.isnan(values))
+    names = np.arange(len(values)) if clusters is None else np.asarray(clusters)
+    index = np.unique(names, return_inverse=True)[1]
+    return Ratings(items, raters, values[items, raters], index, values.shape[1])
+
+
 def graded(table, ordered=True, clusters=None):
-    ratings, classes = Ratings.of_table(table, clusters), int(np.nanmax(table)) + 1
+    ratings, classes = measured(table, clusters), int(np.nanmax(table)) + 1
     positions = np.arange(classes, dtype=float) if ordered else None
     return replace(
         ratings, values=ratings.values.astype(int), n_classes=classes, positions=positions

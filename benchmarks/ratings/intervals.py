@@ -40,7 +40,9 @@ def study(random, kind, patients):
     errors += 0.5 * random.normal(size=(patients, RATERS))[patient] + np.linspace(-0.4, 0.4, RATERS)
     table = truth[:, None] + noise * errors
     table[random.random(table.shape) < blanks] = np.nan
-    ratings = Ratings.of_table(np.exp(table / 2) if "skewed" in kind else table, patient)
+    items, raters = np.nonzero(~np.isnan(table))
+    values = np.exp(table / 2) if "skewed" in kind else table
+    ratings = Ratings(items, raters, values[items, raters], patient, RATERS)
     if cuts is None:
         return ratings
     grades, positions = np.digitize(ratings.values, cuts), np.arange(len(cuts) + 1.0)

@@ -23,13 +23,13 @@ torch = pytest.importorskip("torch")
 import timm  # noqa: E402
 
 from histoquorum.classification.tuning import tuner  # noqa: E402
-from histoquorum.classification.tuning.describing import TorchDescriber  # noqa: E402
-from histoquorum.classification.tuning.network import fix_side  # noqa: E402
-from histoquorum.classification.tuning.samples import LabelledSamples, ViewedPictures  # noqa: E402
-from histoquorum.classification.tuning.storage import (  # noqa: E402
+from histoquorum.classification.tuning.converting import (  # noqa: E402
     restore_describer,
     store_describer,
 )
+from histoquorum.classification.tuning.describing import TorchDescriber  # noqa: E402
+from histoquorum.classification.tuning.network import fix_side  # noqa: E402
+from histoquorum.classification.tuning.samples import LabelledSamples, ViewedPictures  # noqa: E402
 from histoquorum.networks.experts_head import ExpertsHead  # noqa: E402
 from histoquorum.networks.hardware import Hardware  # noqa: E402
 from histoquorum.networks.patches import load_encoder  # noqa: E402

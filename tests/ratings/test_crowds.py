@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from rating_tables import graded, simulated, with_repeats
+from rating_tables import graded, measured, simulated, with_repeats
 from scipy.special import digamma
 
 import histoquorum as hq
@@ -11,7 +11,6 @@ from histoquorum.consensus.crowds.labels import UNRATED, RatingMethod, error_cou
 from histoquorum.consensus.crowds.measurements import fuse_measurements
 from histoquorum.consensus.crowds.models import bayesian, dawid_skene
 from histoquorum.consensus.crowds.panel_size import panel_sizes
-from histoquorum.metrics.reliability.ratings import Ratings
 
 N = np.nan
 
@@ -92,7 +91,7 @@ def test_error_counts_have_the_consensus_in_their_rows():
 
 def test_measurements_are_fused_by_the_median_of_each_raters_mean():
     table = np.array([[1, 3, 5, 90], [N, N, N, N], [N, N, 4, 6], [N, N, N, 7]])
-    found = fuse_measurements(with_repeats(Ratings.of_table(table), [0, 0, 1, 2]))
+    found = fuse_measurements(with_repeats(measured(table), [0, 0, 1, 2]))
     assert np.array_equal(found.median, [5, N, 5, 7], equal_nan=True)
     assert found.deviation[0] == pytest.approx(np.std([2, 5, 90], ddof=1))
 
@@ -102,7 +101,7 @@ def test_smaller_panels_follow_the_chances_of_drawing_the_dissenter():
     grades = panel_sizes(graded(table))
     assert grades.mean("unanimous") == pytest.approx([1, 1 / 2, 1 / 4, 0])
     assert grades.mean("same_vote") == pytest.approx([3 / 4, 3 / 4, 1, 1])
-    numbers = panel_sizes(Ratings.of_table(table))
+    numbers = panel_sizes(measured(table))
     assert numbers.mean("range") == pytest.approx([0, 1 / 2, 3 / 4, 1])
     assert numbers.mean("median_shift") == pytest.approx([1 / 4, 1 / 4, 0, 0])
 

@@ -245,7 +245,8 @@ def test_a_study_of_masks_imports_nothing_that_only_ratings_need():
     script = (
         "import sys, histoquorum.fusion.fuse\n"
         "from histoquorum.metrics.reliability import icc, ratings\n"
-        "icc.icc_sums(ratings.Ratings.of_table([[1, 2], [3, 3]]))\n"
+        "import numpy; one, two = numpy.zeros(2, int), numpy.arange(2)\n"
+        "icc.icc_sums(ratings.Ratings(one, two, 1.0 * two, one[:1], 2))\n"
         "print(*sys.modules)"
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())

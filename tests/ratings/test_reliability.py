@@ -4,7 +4,7 @@ import krippendorff
 import numpy as np
 import pandas as pd
 import pytest
-from rating_tables import graded, simulated, with_repeats
+from rating_tables import graded, measured, simulated, with_repeats
 from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 from statsmodels.stats.inter_rater import aggregate_raters, fleiss_kappa
@@ -21,7 +21,6 @@ from histoquorum.metrics.reliability.intervals import (
 )
 from histoquorum.metrics.reliability.paired import with_one, with_oneself, with_the_rest
 from histoquorum.metrics.reliability.panel import panel_scores
-from histoquorum.metrics.reliability.ratings import Ratings
 
 
 def values(scores):
@@ -43,7 +42,7 @@ def test_fleiss_kappa_equals_statsmodels(seed):
 @pytest.mark.parametrize("level", ["nominal", "ordinal", "interval"])
 def test_alpha_equals_the_krippendorff_package(level, blanks):
     table = simulated(2, classes=0 if level == "interval" else 5, blanks=blanks)
-    ratings = Ratings.of_table(table) if level == "interval" else graded(table, level == "ordinal")
+    ratings = measured(table) if level == "interval" else graded(table, level == "ordinal")
     expected = krippendorff.alpha(table.T, level_of_measurement=level)
     assert panel_scores(ratings)["krippendorff_alpha"].value == pytest.approx(expected)
 
@@ -67,7 +66,7 @@ def test_six_iccs_and_their_textbook_intervals_equal_pingouin():
         theirs = pingouin.intraclass_corr(long, "item", "rater", "x")
     forms = ["icc_one_way", "icc", "icc_consistency"]
     forms += [f"{form}_average" for form in forms]
-    ratings = Ratings.of_table(table)
+    ratings = measured(table)
     found, intervals = values(icc_scores(ratings)), f_intervals(ratings)
     assert [found[form] for form in forms] == pytest.approx(theirs["ICC"].tolist())
     assert np.allclose([intervals[form] for form in forms], theirs["CI95"].tolist())
@@ -75,7 +74,7 @@ def test_six_iccs_and_their_textbook_intervals_equal_pingouin():
 
 def test_icc_with_blanks_finds_the_variances_that_were_simulated():
     table = simulated(4, items=6000, raters=6, classes=0, blanks=0.5)
-    rater, ratings = np.linspace(-0.3, 0.3, 6).var(ddof=1), Ratings.of_table(table)
+    rater, ratings = np.linspace(-0.3, 0.3, 6).var(ddof=1), measured(table)
     found = values(icc_scores(ratings))
     assert found["icc"] == pytest.approx(1 / (1.36 + rater), abs=0.01)
     assert found["icc_consistency"] == pytest.approx(1 / 1.36, abs=0.01)
@@ -98,7 +97,7 @@ def test_cohens_kappas_equal_scikit_learn(name, weights):
 
 def test_concordance_and_bias_follow_their_definitions():
     a, b = simulated(6, raters=2, classes=0).T
-    scores = with_the_rest(Ratings.of_table(np.column_stack([a, b]))).scores
+    scores = with_the_rest(measured(np.column_stack([a, b]))).scores
     lin = 2 * np.cov(a, b, ddof=0)[0, 1] / (a.var() + b.var() + (a.mean() - b.mean()) ** 2)
     assert scores["concordance"].value == pytest.approx([lin, lin])
     assert scores["bias"].value == pytest.approx([(a - b).mean(), (b - a).mean()])
@@ -107,7 +106,7 @@ def test_concordance_and_bias_follow_their_definitions():
 
 @pytest.mark.parametrize("classes", [0, 4])
 def test_a_rater_who_repeats_every_answer_still_counts_once(classes):
-    table, read = simulated(7, classes=classes, blanks=0.2), graded if classes else Ratings.of_table
+    table, read = simulated(7, classes=classes, blanks=0.2), graded if classes else measured
     once, thrice = read(table), with_repeats(read(table[:, [0, 0, 0, 1, 2, 3]]), [0, 0, 0, 1, 2, 3])
     for scores in (panel_scores, icc_scores):
         assert values(scores(thrice)) == pytest.approx(values(scores(once)))

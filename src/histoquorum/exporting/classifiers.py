@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from histoquorum.classification.image_classifier import ImageClassifier
 from histoquorum.classification.model_file import load_classifier
-from histoquorum.classification.tuning.storage import restore_describer
+from histoquorum.classification.tuning.converting import restore_describer
 from histoquorum.classification.tuning.stored import WEIGHTS, TunedEncoder
 from histoquorum.errors import InputError
 from histoquorum.exporting.onnx_files import (

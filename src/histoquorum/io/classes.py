@@ -90,10 +90,6 @@ class ClassSet:
         return self.ignore[0] if self.ignore else next(free)
 
     @property
-    def hex_colours(self) -> dict[str, str]:
-        return {each.name: hex_colour(each.colour) for each in self.classes}
-
-    @property
     def palette(self) -> dict[int, Colour]:
         return {self.abstain_value: IGNORED_COLOUR} | {c.value: c.colour for c in self.classes}
 

@@ -78,7 +78,7 @@ class TunedEncoder:
             return CpuNetwork.compile(graph, cpu_settings(bfloat16=True))
 
     def _in_torch(self, device: str | None) -> Callable[[Pixels], Floats]:
-        from histoquorum.classification.tuning.storage import restore_describer
+        from histoquorum.classification.tuning.converting import restore_describer
 
         return restore_describer(self, device)
 

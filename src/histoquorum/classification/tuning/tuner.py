@@ -14,6 +14,7 @@ from timm.models import VisionTransformer
 
 from histoquorum.classification.extraction import checked_source
 from histoquorum.classification.feature_cache import Arrays
+from histoquorum.classification.tuning.converting import store_describer
 from histoquorum.classification.tuning.describing import TorchDescriber
 from histoquorum.classification.tuning.network import Learning, fix_side, on_bytes
 from histoquorum.classification.tuning.probing import try_views
@@ -23,7 +24,6 @@ from histoquorum.classification.tuning.samples import (
     class_loss,
     label_loss,
 )
-from histoquorum.classification.tuning.storage import store_describer
 from histoquorum.classification.tuning.stored import MOST_TURNS, TunedEncoder, by_layer
 from histoquorum.classification.tuning.view import View
 from histoquorum.errors import InputError

@@ -32,15 +32,6 @@ class Ratings:
     positions: Scores | None = None  # per class: its place on an ordered scale
     rounds: Indices | None = None  # per reading: the order of one rater's readings of an item
 
-    @classmethod
-    def of_table(cls, table: ArrayLike, clusters: ArrayLike | None = None) -> Self:
-        """Measurements from (items, raters), with NaN for a blank. `clusters` names patients."""
-        values = np.asarray(table, np.float64)
-        items, raters = np.nonzero(~np.isnan(values))
-        names = np.arange(len(values)) if clusters is None else np.asarray(clusters)
-        index = np.unique(names, return_inverse=True)[1]
-        return cls(items, raters, values[items, raters], index, values.shape[1])
-
     def __len__(self) -> int:
         return len(self.items)
 
