@@ -99,11 +99,19 @@ def test_measurements_are_fused_by_the_median_of_each_raters_mean():
 def test_smaller_panels_follow_the_chances_of_drawing_the_dissenter():
     table = np.tile([[1.0, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]], (3, 1))
     grades = panel_sizes(graded(table))
-    assert grades.mean("unanimous") == pytest.approx([1, 1 / 2, 1 / 4, 0])
-    assert grades.mean("same_vote") == pytest.approx([3 / 4, 3 / 4, 1, 1])
+    assert grades.means["unanimous"] == pytest.approx([1, 1 / 2, 1 / 4, 0], abs=0.03)
+    assert grades.means["same_vote"] == pytest.approx([3 / 4, 3 / 4, 1, 1], abs=0.03)
     numbers = panel_sizes(measured(table))
-    assert numbers.mean("range") == pytest.approx([0, 1 / 2, 3 / 4, 1])
-    assert numbers.mean("median_shift") == pytest.approx([1 / 4, 1 / 4, 0, 0])
+    assert numbers.means["range"] == pytest.approx([0, 1 / 2, 3 / 4, 1], abs=0.03)
+    assert numbers.means["median_shift"] == pytest.approx([1 / 4, 1 / 4, 0, 0], abs=0.03)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_panels_of_two_agree_as_often_as_all_pairs_do_however_unlike_the_raters(seed):
+    table = np.tile([0.0, 0, 0, 1, 2], (8000, 1))  # three pairs of ten agree
+    found = panel_sizes(graded(table), seed)
+    assert found.panels < 30
+    assert found.means["unanimous"][1] == pytest.approx(0.3, abs=0.01)
 
 
 def test_the_shortcuts_for_large_tables_change_no_answer(monkeypatch):

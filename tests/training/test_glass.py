@@ -87,3 +87,9 @@ def test_a_run_that_learned_nothing_says_so_first(tmp_path):
     noise = hq.train(study, tmp_path / "noise", epochs=25, **TINY)
     assert not noise.metrics["learned"]
     assert noise.summary[0].startswith("The model learned nothing from its 25 steps")
+    for used in (
+        hq.predict(noise.out, study, tmp_path / "p"),
+        hq.export(noise.out, tmp_path / "e"),
+    ):
+        assert noise.summary[0] in used.summary[:2]
+    assert 'class="warning">The model learned nothing' in (tmp_path / "p/report.html").read_text()

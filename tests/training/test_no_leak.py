@@ -126,6 +126,17 @@ def test_predict_knows_a_training_image_by_its_pixels_and_not_by_its_name(tmp_pa
     assert seen(tmp_path / "old") == {"a": "", "b_he": "", "e": "train", "flipped": ""}
 
 
+def test_an_image_that_the_model_saw_is_not_missed_if_it_has_no_prediction(tmp_path):
+    study, model = write(tmp_path / "study"), tmp_path / "model"
+    hq.train(study, model, split=split_file(tmp_path / "parts.csv"), epochs=1, **TINY)
+    parts = {row["image"]: row["part"] for row in read_csv(model / "split.csv")}
+    unseen = sorted(name for name, part in parts.items() if part not in ("train", "validation"))
+    masks = hq.predict(model, {"a": study / "images/a.png"}, tmp_path / "masks").out
+    assert hq.evaluate(masks, study, tmp_path / "scores").metrics["missing"] == unseen[1:]
+    save(study / "images/b.png", scene(99)[0])  # the same name, but a picture that it never saw
+    assert "b" in hq.evaluate(masks, study, tmp_path / "other").metrics["missing"]
+
+
 def test_a_resized_training_image_is_known_as_seen(tmp_path):
     rng = np.random.default_rng(0)
     tissue, other = (

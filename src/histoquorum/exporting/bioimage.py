@@ -15,7 +15,7 @@ from histoquorum.runs.output import file_digest, write_json
 _HALO = 16  # pixels at a tile's edge that a tool should drop
 _README = """# A histoquorum segmenter
 
-This is {network}. It is for research, not diagnosis.
+Its network is: {network}. It is for research, not diagnosis.
 
 It takes RGB values from 0 to 255, and gives the probability of each class for each pixel.
 {scale} Use tiles of about {tile} pixels.

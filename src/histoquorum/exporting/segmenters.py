@@ -49,6 +49,7 @@ def export_segmenter(model: Path, folder: Path) -> list[str]:
     write_onnx(folder, graph, description)
     write_package(folder, description, pixels, expected)
     return [
+        *card.warnings,
         f"{GRAPH} takes RGB values from 0 to 255, and gives each class's probability.",
         describe_classes(card.classes),
         description["scale"]["in_words"],

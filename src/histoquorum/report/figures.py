@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from histoquorum.consensus.crowds.panel_size import PanelSizes
 from histoquorum.io.classes import hex_colour
 from histoquorum.metrics.confusion import Scores
 from histoquorum.metrics.reliability.intervals import Estimate
@@ -47,16 +48,16 @@ def stacked_shares(rows: Sequence[str], parts: Sequence[str], shares: Scores, ti
     return plot.svg
 
 
-def panel_curves(curves: Mapping[str, Scores], y_title: str) -> bytes:
-    """Up to three scores by the number of raters, from (panels, sizes): their mean and 95% band."""
-    legend = list(zip(curves, (BLUE, ORANGE, GREY), strict=False))
-    bands = [np.percentile(values, [2.5, 97.5], axis=0) for values in curves.values()]
-    sizes = np.arange(1, bands[0].shape[1] + 1)
+def panel_curves(panels: PanelSizes, titles: Mapping[str, str], y_title: str, scale: int) -> bytes:
+    """Up to three scores by the number of raters, times `scale`: their mean and 95% band."""
+    colours, sizes = dict(zip(panels.curves, (BLUE, ORANGE, GREY), strict=False)), panels.sizes
+    bands = [scale * np.percentile(each, [2.5, 97.5], axis=0) for each in panels.curves.values()]
     across = Axis.spanning("Raters in the panel", sizes, whole=True)
+    legend = [(titles[name], colour) for name, colour in colours.items()]
     plot = Plot(across, Axis.spanning(y_title, np.r_[0, np.ravel(bands)]), legend)
-    for (name, colour), (low, high) in zip(legend, bands, strict=False):
+    for (name, colour), (low, high) in zip(colours.items(), bands, strict=False):
         plot.area(np.r_[sizes, sizes[::-1]], np.r_[low, high[::-1]], colour, 0.15)
-        plot.curve(sizes, curves[name].mean(axis=0), colour)
+        plot.curve(sizes, scale * panels.means[name], colour)
     return plot.svg
 
 

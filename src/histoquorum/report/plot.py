@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 BLUE, ORANGE, GREY, INK = "#0b63a5", "#d55e00", "#8a93a1", "#1d2430"
 _WIDTH, _HEIGHT, _ROW = 576, 270, 24
 _GRID = "#e8ebf0"
-_LETTER = 7  # about the width of one, in pixels
+_LETTER, _CAPITAL = 7, 9  # about the width of one, in pixels
 _MAX_NAME = 36
 
 
@@ -60,8 +60,7 @@ class Plot:
         self.root = Element("svg", xmlns="http://www.w3.org/2000/svg")
         self._add("rect", width="100%", height="100%", fill="white")
         self.top = self._legend(legend)
-        longest = max(map(len, y.ticks.values()), default=0)
-        self.left = 16 + _LETTER * longest + 20 * bool(y.title)
+        self.left = 16 + max(map(_width, y.ticks.values()), default=0) + 20 * bool(y.title)
         self.width = _WIDTH - 24 - self.left
         self.height = _HEIGHT if y.low < y.high else _ROW * len(y.ticks) + 6
         bottom, right = self.top + self.height, self.left + self.width
@@ -114,7 +113,7 @@ class Plot:
         """Draw it along the top, and return where the axes can start."""
         x, y = 16, 18
         for name, colour in entries:
-            room = 30 + _LETTER * len(name := _short(name, 70))
+            room = 30 + _width(name := _short(name, 70))
             if x > 16 and x + room > _WIDTH:
                 x, y = 16, y + 18
             self._add("rect", x=x, y=y - 10, width=11, height=11, fill=colour)
@@ -142,6 +141,10 @@ class Plot:
 
 def svg_uri(svg: bytes) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+
+
+def _width(text: str) -> int:
+    return sum(_CAPITAL if letter.isupper() else _LETTER for letter in text)
 
 
 def _short(name: str, most: int = _MAX_NAME) -> str:

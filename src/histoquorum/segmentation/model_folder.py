@@ -59,6 +59,11 @@ class ModelCard:
     tile_fit: TileFit | None = None
     graph: GraphCard | None = None
 
+    @property
+    def warnings(self) -> list[str]:
+        """What `train` said if the model learned too little, for whoever uses it later."""
+        return [str(said)] if (said := self.training.get("warning")) else []
+
 
 def write_card(folder: Path, card: ModelCard) -> None:
     """Beside the weights."""
@@ -153,7 +158,7 @@ def _parse(content: dict[str, Any], version: int) -> ModelCard:
         int(content["tile"]),
         {key: list(map(float, content["normalisation"][key])) for key in ("mean", "deviation")},
         [SeenImage(**each) for each in content["images"]],
-        content["training"],
+        dict(content["training"]),
         bool(content.get("calibrated")),
         None if fit is None else TileFit(**fit),
         None if graph is None else GraphCard(**graph),

@@ -1,16 +1,20 @@
 """What smaller panels, drawn from the same raters, would have found."""
 
+import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from histoquorum.consensus.crowds.measurements import item_medians
-from histoquorum.metrics.confusion import Scores, mean_defined
+from histoquorum.metrics.confusion import Scores
 from histoquorum.metrics.reliability.ratings import Indices, Ratings
 
 MAX_SIZE = 20
 _MAX_PANELS, _MIN_PANELS = 200, 20
 _MAX_WORK = 2_000_000  # ratings visited, over all panels
+_ORDERS_FOR_MEAN = 20_000  # which puts its standard error under 0.4 points
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class PanelSizes:
 
     items: int
     curves: dict[str, Scores]
+    means: dict[str, Scores]  # over all possible panels, by size
 
     @property
     def panels(self) -> int:
@@ -27,9 +32,6 @@ class PanelSizes:
     @property
     def sizes(self) -> Indices:
         return np.arange(1, next(iter(self.curves.values())).shape[1] + 1)
-
-    def mean(self, name: str) -> Scores:
-        return mean_defined(self.curves[name], axis=0)
 
 
 def panel_sizes(ratings: Ratings, seed: int = 0, items: int | None = None) -> PanelSizes | None:
@@ -49,19 +51,29 @@ def panel_sizes(ratings: Ratings, seed: int = 0, items: int | None = None) -> Pa
     room = _MIN_PANELS * items if items else max(int(_MAX_WORK / cost), _MIN_PANELS)
     chosen = np.sort(random.permutation(chosen)[: room // _MIN_PANELS])
     part = ratings.keep(np.isin(ratings.items, chosen))
-    starts = np.cumsum(counts[chosen]) - counts[chosen]
-    drawn = []
+    readings = []  # for each panel: every item's values, in that panel's order
     for _ in range(min(room // len(chosen), _MAX_PANELS)):
         # One reading stands for a rater who repeated.
         turns = random.permutation(ratings.n_raters)[part.raters] + random.random(len(part)) / 2
         order = np.lexsort((turns, part.items))
-        values = part.values[order[np.diff(part.opinions[order], prepend=-1) != 0]]
-        panels = values[starts[:, None] + np.arange(size)]
-        if ratings.n_classes:
-            drawn.append(_of_classes(panels, values, counts[chosen], ratings.n_classes))
-        else:
-            drawn.append(_of_measurements(panels, values, counts[chosen]))
-    return PanelSizes(len(chosen), {name: np.array([d[name] for d in drawn]) for name in drawn[0]})
+        readings.append(part.values[order[np.diff(part.opinions[order], prepend=-1) != 0]])
+    drawn = [_scores(values, counts[chosen], size, ratings.n_classes) for values in readings]
+    curves = {name: np.array([each[name] for each in drawn]) for name in drawn[0]}
+
+    # A few panels favour some raters by chance. So for the mean, each item has orders of its own.
+    pooled = readings[: math.ceil(_ORDERS_FOR_MEAN / len(chosen))]
+    lengths = np.tile(counts[chosen], len(pooled))
+    order = np.argsort(np.arange(len(lengths)).repeat(lengths) + random.random(lengths.sum()) / 2)
+    means = _scores(np.concatenate(pooled)[order], lengths, size, ratings.n_classes)
+    return PanelSizes(len(chosen), curves, means)
+
+
+def _scores(values: NDArray[Any], counts: Indices, size: int, n_classes: int) -> dict[str, Scores]:
+    """Of the first `size` of each item's values."""
+    panels = values[(np.cumsum(counts) - counts)[:, None] + np.arange(size)]
+    if n_classes:
+        return _of_classes(panels, values, counts, n_classes)
+    return _of_measurements(panels, values, counts)
 
 
 def _of_classes(panels: Indices, values: Indices, counts: Indices, side: int) -> dict[str, Scores]:

@@ -59,8 +59,8 @@ def draw_figures(study: ObserverStudy) -> Iterator[tuple[str, bytes]]:
                 bland_altman(areas.means, areas.differences, *titles, sided=areas.sided),
             )
     if study.panels:
-        curves = {_CURVES[name]: 100 * each for name, each in study.panels.curves.items()}
-        yield "panel_size", panel_curves(curves, "Of the area that someone drew (%)")
+        title = "Of the area that someone drew (%)"
+        yield "panel_size", panel_curves(study.panels, _CURVES, title, 100)
 
 
 def describe_study(study: ObserverStudy, grader: Grader) -> Methods:

@@ -146,7 +146,7 @@ def _group_rows(study: ObserverStudy) -> list[Row]:
 def _panel_rows(study: ObserverStudy) -> list[Row]:
     if not (panels := study.panels):
         return []
-    means = {name: panels.mean(name).tolist() for name in panels.curves}
+    means = {name: values.tolist() for name, values in panels.means.items()}
     return [
         {"raters": size, **{name: values[size - 1] for name, values in means.items()}}
         for size in panels.sizes.tolist()

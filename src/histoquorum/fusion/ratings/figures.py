@@ -48,11 +48,8 @@ def draw_figures(agreement: RatingScores, sizes: PanelSizes | None) -> dict[str,
     if not table.labels and agreement.shared_items:
         figures["bland_altman"] = _differences(agreement)
     if sizes:
-        scale = 100 if table.labels else 1
-        curves = {_CURVES[name]: scale * values for name, values in sizes.curves.items()}
-        figures["panel_size"] = panel_curves(
-            curves, "Items (%)" if table.labels else "Mean over items"
-        )
+        title, scale = ("Items (%)", 100) if table.labels else ("Mean over items", 1)
+        figures["panel_size"] = panel_curves(sizes, _CURVES, title, scale)
     return figures
 
 

@@ -161,7 +161,7 @@ def second_opinions(agreement: RatingScores, consensus: TableConsensus) -> pd.Da
 def panel_table(sizes: PanelSizes) -> pd.DataFrame:
     """`_low` and `_high` hold 95% of the panels that were drawn."""
     curves = {
-        name: Estimate(sizes.mean(name), *np.percentile(values, [2.5, 97.5], axis=0))
+        name: Estimate(sizes.means[name], *np.percentile(values, [2.5, 97.5], axis=0))
         for name, values in sizes.curves.items()
     }
     return pd.DataFrame({"raters": sizes.sizes, "items": sizes.items, **_columns("", curves)})

@@ -31,6 +31,8 @@ def choose_images(predicted: Predictions, study: Study, request: EvaluateRequest
     cases, notes = _eligible(predicted, paired, study, split, asked=bool(request.split))
     known = predicted.seen or {}
     seen = {c.name for c in cases if c.name in paired and paired[c.name].stem in known}
+    if not request.include_seen:
+        seen |= {c.name for c in cases if c.name not in paired and predicted.learned_from(c)}
     if seen and request.include_seen:
         notes.append(f"The model saw {len(seen)} of these in training, so the scores flatter it.")
     elif seen:
@@ -42,7 +44,7 @@ def choose_images(predicted: Predictions, study: Study, request: EvaluateRequest
     if not masks:
         raise InputError(
             "The model saw all these images in training. Predict others, or pass --include-seen."
-            if seen
+            if seen & paired.keys()
             else f"No mask in {predicted.path} pairs with an image to score in {study.path}."
         )
     scored = [case for case in due if case.name in masks]

@@ -12,6 +12,7 @@ from histoquorum.errors import InputError
 from histoquorum.io.classes import SKIPPED_GLASS, ClassSet
 from histoquorum.io.images.pictures import Frame
 from histoquorum.runs.edits import CLASSES
+from histoquorum.runs.output import file_digest
 from histoquorum.runs.parallel import Pool
 from histoquorum.segmentation.evaluation.class_matching import SAY_MEANINGS, ClassMatching
 from histoquorum.study.audit.study_findings import object_findings
@@ -38,6 +39,12 @@ class Predictions:
     seen: dict[str, str] | None = None  # by mask stem: the part it was in
     training_groups: list[str] = field(default_factory=list)
     skipped_glass: int | None = None  # the value of a slide's glass, if no class stands for it
+    seen_images: dict[str, str] = field(default_factory=dict)  # in training: by name, the SHA-256
+
+    def learned_from(self, case: CaseFiles) -> bool:
+        """For an image with no prediction. Another study may use the same names."""
+        digest, image = self.seen_images.get(case.name), case.image_file
+        return bool(digest and image and image.is_file() and file_digest(image) == digest)
 
     def uncertainty_of(self, mask: Path) -> Path | None:
         """The map that `predict` wrote beside a mask."""
@@ -75,7 +82,7 @@ def list_predictions(path: Path) -> Predictions:
                 f"{home} is unfinished, or has lost its {CLASSES}. Run `predict` again."
             )
         seen = {name: each["seen"] for name, each in record["images"].items() if each["seen"]}
-        groups = list(record["training_groups"])
+        groups, images = list(record["training_groups"]), dict(record.get("seen_images", {}))
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError):
@@ -85,7 +92,7 @@ def list_predictions(path: Path) -> Predictions:
     ignore = tuple(value for value in classes.ignore if value != glass)
     aliases = tuple(alias for alias in classes.aliases if alias.value != glass)
     classes = replace(classes, ignore=ignore, aliases=aliases)
-    return Predictions(path, masks, classes, seen, groups, classes.abstain_value)
+    return Predictions(path, masks, classes, seen, groups, classes.abstain_value, images)
 
 
 class PredictedMask(NamedTuple):

@@ -43,7 +43,7 @@ def choose_precision(
     truth = [softmax(logits, axis=0) for logits in _logits(exact, trial)]
     before, areas = _scores(truth, truth, trial.labels)
     unseen = np.flatnonzero(trial.known & (areas < _FEWEST_PIXELS))
-    candidates: list[tuple[Ranges, str]] = []  # the layers that are in int8, and which those are
+    candidates: list[tuple[Ranges, str]] = []  # the layers that are in int8, and a name for that
     refusal, reduced = "", has_native_bfloat16()
     if len(unseen):
         refusal = f" int8 could not be checked, as the crops lack {classes.spoken(unseen[0])}."
@@ -52,15 +52,15 @@ def choose_precision(
         ranges = measure_ranges(model, [crop[None] for crop in trial.calibrating])
         # The first layers' errors grow through the rest.
         later = dict([*ranges.items()][len(ranges) // 4 :])
-        candidates += [(ranges, ""), (later, ", with no int8 in the first layers")]
-    candidates += [({}, "")] * reduced
-    for layers, which in candidates:
+        candidates += [(ranges, "Full int8"), (later, "Partial int8")]
+    candidates += [({}, "Bfloat16")] * reduced
+    for layers, tried in candidates:
         if layers:
             (folder / RANGES).write_bytes(save(dict(layers)))
         digest = file_digest(folder / RANGES) if layers else None
         candidate = GraphCard(graph.sha256, digest, reduced)
         engine = CpuEngine(stored_graph(folder, candidate))
-        how = engine.arithmetic + which
+        how = engine.arithmetic + ", with no int8 in the first layers" * (tried == "Partial int8")
         after, _ = _scores(_logits(engine, trial), truth, trial.labels)
         lost = np.nan_to_num(before - after)[:, areas >= _FEWEST_PIXELS]
         if lost.max() <= _MOST_LOST and lost.mean(axis=1).max() <= _MOST_LOST_ON_AVERAGE:
@@ -69,7 +69,10 @@ def choose_precision(
                 f"more than {max(lost.max(), 1e-4):.4f} of its Dice.{refusal}"
             )
         worst = np.flatnonzero(areas >= _FEWEST_PIXELS)[lost.max(axis=0).argmax()]
-        refusal += f" In {how}, {classes.spoken(worst)} lost {lost.max():.4f} of its Dice."
+        refusal += (
+            f" {tried} was refused: {classes.spoken(worst)} lost {lost.max():.4f} of its Dice, "
+            f"and the classes {lost.mean(axis=1).max():.4f} on average."
+        )
         (folder / RANGES).unlink(missing_ok=True)
     return graph, f"CPUs will predict in float32.{refusal}"
 

@@ -68,7 +68,7 @@ def upgrade(request: UpgradeRequest) -> Result:
         notes = write_model(stage.path, replace(card, tile=tile), model, lambda: trial)
         if (folder / "split.csv").is_file():
             shutil.copyfile(folder / "split.csv", stage.path / "split.csv")
-        summary = [f"Copied {folder} to {out}, in today's format.", *notes]
+        summary = [*card.warnings, f"Copied {folder} to {out}, in today's format.", *notes]
         stage.record = {"settings": request.settings | {"images": None}, "summary": summary}
     return Result(out, {}, summary)
 

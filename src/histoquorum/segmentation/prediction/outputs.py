@@ -88,12 +88,14 @@ def write_report(
     rows: list[Row],
     receipts: dict[str, Receipt],
     images: Mapping[str, Path],
+    warnings: list[str],
 ) -> None:
     ranked, classes = _by_rank(rows), segmenter.classes
     write_page(
         stage.path / "report.html",
         "segmentation/prediction.html",
         result=result,
+        warnings=warnings,
         rows=ranked,
         for_scripts=write_cases(stage, classes, ranked, receipts, images, segmenter.brightness),
     )

@@ -82,7 +82,7 @@ def predict(request: PredictRequest) -> Result:
         rows = case_rows(card, images, receipts, grader)
         reused = sum(not each.fresh for each in done.values())
         summary = summarise(card.classes, scaling, rows, reused, len(earlier), len(problems))
-        summary += grader.notes(card.classes) + pictures.notes
+        summary = [*card.warnings, *summary, *grader.notes(card.classes), *pictures.notes]
         result = Result(out, {"images": len(rows), "skipped": len(problems)}, summary)
         write_table(stage.path / "cases.csv", list({key: 0 for row in rows for key in row}), rows)
         slides = any(file.endswith(".tif") for each in done.values() for file in each.staged)
@@ -90,7 +90,8 @@ def predict(request: PredictRequest) -> Result:
         write_classes(stage.path / CLASSES, declare_glass(card.classes) if slides else card.classes)
         write_findings(stage.path / "findings.csv", unreadable_images(problems))
         pictures.write_inputs(stage.path, {images[name]: why for name, why in problems.items()})
-        write_report(stage, result, segmenter, rows, receipts, {n: images[n] for n in done})
+        shown = {name: images[name] for name in done}
+        write_report(stage, result, segmenter, rows, receipts, shown, card.warnings)
         hardware = "; ".join(sorted({each["hardware"] for each in receipts.values()}))
         settled = {"images": None, "mpp": scaling.microns, "hardware": hardware}
         stage.record |= {
@@ -100,6 +101,9 @@ def predict(request: PredictRequest) -> Result:
             "training_groups": sorted(
                 {s.group for s in card.images if s.group and s.part == Part.TRAIN}
             ),
+            "seen_images": {
+                s.name: s.sha256 for s in card.images if s.part in (Part.TRAIN, Part.VALIDATION)
+            },
             "images": {
                 row["image"]: {**receipts[row["image"]], "seen": row["seen"]} for row in rows
             },

@@ -12,6 +12,7 @@ from histoquorum.io.tables.table import write_table
 from histoquorum.networks.hardware import Hardware
 from histoquorum.networks.kinds import kind_named
 from histoquorum.networks.learning.processes import process_count
+from histoquorum.report.figures import rounded
 from histoquorum.runs.output import Stage, without_nan
 from histoquorum.runs.results import Result, write_result
 from histoquorum.segmentation.graphs.trial_crops import trial_crops
@@ -44,6 +45,7 @@ def write_training(
         "steps": last.get("step"),
         "processes": process_count(),
         "chosen_raters": chosen,
+        "warning": next(iter(_too_little(fitted)), None),
     }
     card = ModelCard(
         setup.job.architecture,
@@ -76,6 +78,7 @@ def write_training(
         result,
         "segmentation/training.html",
         study=audited.study.name,
+        warnings=card.warnings,
         recipe=kind.described(recipe) | asdict(setup.scaling),
         curves={} if kind.frozen else learning_curves(fitted.history),
         classes=[
@@ -135,7 +138,7 @@ def _summarise(
         *setup.partition.notes,
         *([wanted.choice] if wanted.choice else []),
         f"Trained {recipe.network} on {recipe.backbone} with labels by {setup.labels.label} "
-        f"and images {size}: {fitted.work}, {metrics['epoch']:.1f} epochs, "
+        f"and images {size}: {fitted.work}, {rounded(metrics['epoch'])} epochs, "
         f"{metrics['seconds']:,.0f} seconds on {hardware}.",
         *fitted.notes,
     ]
