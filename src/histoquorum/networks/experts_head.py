@@ -83,15 +83,19 @@ class ExpertsHead(_Derived):
     def forward(self, features: Tensor, weights: Tensor | None = None) -> Tensor:
         """`weights` stand in for those of `weigh`, which take most of the time."""
         rows = (features - self.mean) / self.scale
-        weights = self.weigh(features) if weights is None else weights
-        means = [expert.likeness(rows) @ expert.alpha for expert in self.experts]
+        kernels = [expert.likeness(rows) for expert in self.experts]
+        weights = self._weights(rows, kernels) if weights is None else weights
+        means = [own @ each.alpha for each, own in zip(self.experts, kernels, strict=True)]
         scores = (weights.unsqueeze(-1) * torch.stack(means, dim=-2)).sum(dim=-2) + self.prior
         return self._calibrated(scores) @ self.places
 
     def weigh(self, features: Tensor) -> Tensor:
         """Each expert's share of the say."""
         rows = (features - self.mean) / self.scale
-        variances = [expert.variance(expert.likeness(rows)) for expert in self.experts]
+        return self._weights(rows, [expert.likeness(rows) for expert in self.experts])
+
+    def _weights(self, rows: Tensor, kernels: list[Tensor]) -> Tensor:
+        variances = [each.variance(own) for each, own in zip(self.experts, kernels, strict=True)]
         trust = self.quality - self.power * (torch.cat(variances, dim=-1) + self.noise).log()
         if self.chooses:
             nearness = 2 * rows @ self.centroids.T - self.centroids.square().sum(dim=-1)
