@@ -104,6 +104,11 @@ def test_smaller_panels_follow_the_chances_of_drawing_the_dissenter():
     numbers = panel_sizes(measured(table))
     assert numbers.means["range"] == pytest.approx([0, 1 / 2, 3 / 4, 1], abs=0.03)
     assert numbers.means["median_shift"] == pytest.approx([1 / 4, 1 / 4, 0, 0], abs=0.03)
+    # The means are sampled. But each rater dissents equally often, so every drawn panel is exact.
+    assert np.allclose(grades.curves["unanimous"], [1, 1 / 2, 1 / 4, 0])
+    assert np.allclose(grades.curves["same_vote"], [3 / 4, 3 / 4, 1, 1])
+    assert np.allclose(numbers.curves["range"], [0, 1 / 2, 3 / 4, 1])
+    assert np.allclose(numbers.curves["median_shift"], [1 / 4, 1 / 4, 0, 0])
 
 
 @pytest.mark.parametrize("seed", range(3))

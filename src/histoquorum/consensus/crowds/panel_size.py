@@ -14,7 +14,7 @@ from histoquorum.metrics.reliability.ratings import Indices, Ratings
 MAX_SIZE = 20
 _MAX_PANELS, _MIN_PANELS = 200, 20
 _MAX_WORK = 2_000_000  # ratings visited, over all panels
-_ORDERS_FOR_MEAN = 20_000  # which puts its standard error under 0.4 points
+_ORDERS_FOR_MEAN = 20_000  # a standard error under 0.4 points, given 100 items or more
 
 
 @dataclass(frozen=True)
