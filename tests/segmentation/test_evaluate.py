@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from sklearn import metrics as oracle
@@ -129,3 +131,22 @@ def test_a_split_limits_the_scores_and_missing_predictions_are_listed(tmp_path):
     assert (scores["images"], scores["classes"]["2"]["dice"]) == (1, 0)
     (finding,) = read_csv(tmp_path / "out/findings.csv")
     assert (finding["image"], finding["kind"]) == ("c", "no-prediction")
+
+
+@pytest.mark.parametrize(
+    ("drawn_by", "rows"),
+    [
+        ([["anna"], ["anna"]], ["anna"]),
+        ([["anna"], ["ben"], ["anna", "ben"]], ["All the masks", "anna", "ben"]),
+        ([["anna", "ben"], ["ben"]], ["fused"] * 5 + ["anna", "ben"]),
+    ],
+)
+def test_the_report_lists_consensuses_only_where_they_can_differ(tmp_path, drawn_by, rows):
+    for seed, raters in enumerate(drawn_by):
+        predicted, *masks = noisy_masks(seed, raters=3)
+        write_study(tmp_path / "study", {f"c{seed}": dict(zip(raters, masks, strict=False))}, False)
+        if seed < 2:
+            save(tmp_path / "tool" / f"c{seed}.png", predicted)
+    page = hq.evaluate(tmp_path / "tool", tmp_path / "study", tmp_path / "out").report.read_text()
+    table = page.split("each rater</h2>")[1].split("<tbody>")[1].split("</tbody>")[0]
+    assert re.findall(r"<tr><th>(?:[^<(]* \()?([^<)]*)", table) == rows

@@ -5,10 +5,10 @@ from typing import Any
 
 from histoquorum.classification.requests import Recipe
 from histoquorum.metrics.classification import Outcome
+from histoquorum.networks.recipe import TOO_FEW_STEPS
 from histoquorum.wording import counted
 
 _USEFUL_AUC = 0.6
-_FEWEST_STEPS = 20
 
 
 def held_out_scores(outcome: Outcome) -> dict[str, Any]:
@@ -20,9 +20,9 @@ def held_out_scores(outcome: Outcome) -> dict[str, Any]:
 
 
 def hurry_warning(tunings: Iterable[dict[str, Any] | None]) -> list[str]:
-    steps = min((each["steps"] for each in tunings if each), default=_FEWEST_STEPS)
+    steps = min((each["steps"] for each in tunings if each), default=TOO_FEW_STEPS)
     warning = f"The encoder was tuned for only {counted(steps, 'step')}, and needs hundreds."
-    return [f"{warning} Raise --minutes."] * (steps < _FEWEST_STEPS)
+    return [f"{warning} Raise --minutes."] * (steps < TOO_FEW_STEPS)
 
 
 def guessing_warning(outcome: Outcome, recipe: Recipe) -> list[str]:

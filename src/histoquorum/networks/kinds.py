@@ -51,7 +51,7 @@ _VIT = SegmenterKind(
     ),
     tile=352,  # in smaller ones, a whole tile of lung could go wrong for want of its surroundings
     margin=14,
-    why="The model is a fine-tuned transformer, the most accurate on tissue in our benchmarks. "
+    why="The model is a fine-tuned transformer, which was the best overall in our benchmarks. "
     "--model unet predicts faster, and --model experts has calibrated uncertainty.",
 )
 _EXPERTS = SegmenterKind(
@@ -63,7 +63,7 @@ _EXPERTS = SegmenterKind(
     margin=16,
     frozen=True,
     why="With no GPU and so little time, the model is the experts. "
-    "Given longer, --model vit is more accurate.",
+    "Given longer, --model vit is often more accurate.",
 )
 KINDS = {
     "pspnet": SegmenterKind(pspnet, auxiliary=True),

@@ -14,7 +14,8 @@ STRIDE = 32  # every network takes sides that are a multiple of this
 MAX_CROP = 4096
 RANDOM = "random"  # in place of a file of weights
 Weights = str | Path | None  # a file, RANDOM, or None for the published ones
-_FEWEST_STEPS, _MOST_STEPS = 500, 20_000
+_FEWEST_STEPS, _MOST_STEPS = 500, 20_000  # of a run whose length was not given
+TOO_FEW_STEPS = 20  # a run with fewer gets a warning
 
 
 @dataclass(frozen=True)

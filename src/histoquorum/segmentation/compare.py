@@ -128,7 +128,7 @@ def _plan_run(
     check_backbone(recipe.backbone, weights)
 
     def progress(stage: str, done: int, total: int) -> None:
-        if request.progress and stage == "Training":  # one bar for each run
+        if request.progress and stage.startswith("Training"):  # one bar for each run
             request.progress(f"{contender.title}, seed {seed}", done, total)
 
     out = table.parent / f"{contender.folder}-seed{seed}" / "model"

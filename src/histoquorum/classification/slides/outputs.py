@@ -15,13 +15,14 @@ from histoquorum.classification.slides.mapping import SlideMap
 from histoquorum.consensus.runs import Runs, cell_centres
 from histoquorum.geometry.tissue import Pixels
 from histoquorum.io.annotations.writing import write_geojson
-from histoquorum.io.classes import SKIPPED_GLASS, ClassSet, MaskClass, default_colour
+from histoquorum.io.classes import ClassSet, MaskClass, default_colour
 from histoquorum.io.tables.table import write_table
 from histoquorum.metrics.referral import UNFAMILIAR
 from histoquorum.report.overlays import heat_map, overlay
 from histoquorum.study.grades import Row
 
 LABELS_PICTURE = "labels.jpg"
+_NOT_JUDGED = "skipped: mostly glass"
 
 
 def label_names(labels: list[str]) -> list[str]:
@@ -34,7 +35,7 @@ def write_slide(folder: Path, found: SlideMap, model: ImageClassifier) -> Row:
     folder.mkdir(parents=True, exist_ok=True)
     labels, names = model.labels, label_names(model.labels)
     own = [MaskClass(index, label, default_colour(index)) for index, label in enumerate(labels)]
-    classes = ClassSet((*own, MaskClass(len(own), SKIPPED_GLASS, (0, 0, 0), background=True)))
+    classes = ClassSet((*own, MaskClass(len(own), _NOT_JUDGED, (0, 0, 0), background=True)))
     scale = found.grid.slide[1], found.grid.mpp
     tiled = _enlarged(found, _on_grid(found, np.ones(len(found.cells)), 0)) > 0
     if model.exclusive:

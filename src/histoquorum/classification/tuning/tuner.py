@@ -197,6 +197,6 @@ def _train(
     if describer.hardware.is_gpu:
         pictures.keep(learned)
     for position in trainer.steps(seconds):
-        pool.report("Tuning", round(100 * position.progress), 100)
+        pool.report("Tuning, in per cent", round(100 * position.progress), 100)
     trainer.take_loss()  # which fails if training diverged
     return trainer.position.step

@@ -108,11 +108,11 @@ def _of_classes(
         known,
         doubt,
         pd.DataFrame(columns),
-        fused.rounds,
-        fused.converged,
-        bool(prefer),
-        fused.two_sided,
-        int(fewer.sum()),
+        rounds=fused.rounds,
+        converged=fused.converged,
+        preferring=bool(prefer),
+        two_sided=fused.two_sided,
+        overruled=int(fewer.sum()),
     )
 
 

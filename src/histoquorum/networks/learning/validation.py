@@ -14,7 +14,7 @@ from histoquorum.features.devices import SMALLER_NETWORK, BatchLimit
 from histoquorum.metrics.confusion import accuracy, cohen_kappa, confusion_matrix, iou, mean_defined
 from histoquorum.networks.building import NormalisedNetwork
 from histoquorum.networks.hardware import Hardware
-from histoquorum.networks.learning.sampling import Crops
+from histoquorum.networks.learning.sampling import Crops, likeliest
 
 _PIXELS = 2**21
 _LEAST_KAPPA = 0.1  # below it, answers have next to nothing to do with the labels
@@ -46,9 +46,8 @@ def validate(
     loader: Any = DataLoader(crops, crops.recipe.batch_size, sampler=numbers)  # type: ignore[arg-type]
     limit = BatchLimit(SMALLER_NETWORK)
     with torch.no_grad(), hardware.autocast():
-        for pixels, target in loader:
-            if target.ndim == 4:  # soft labels count as their likeliest class
-                target = target.argmax(dim=1).where(target.amax(dim=1) > 0, ABSTAIN)
+        for pixels, labels in loader:
+            target = torch.from_numpy(np.stack([*map(likeliest, labels.numpy())]))
             logits = torch.cat(limit.map(model, pixels.to(hardware.device)))
             loss = pixel_loss(logits, target.to(hardware.device)).item()
             total += loss * int((target != ABSTAIN).sum())

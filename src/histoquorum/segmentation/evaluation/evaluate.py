@@ -107,6 +107,7 @@ def evaluate(request: EvaluateRequest) -> Result:
             result,
             "segmentation/evaluation.html",
             name=predicted.path.resolve().name,
+            fused=any(len(each.by_rater) > 1 for each in scored),  # else every consensus is alike
             for_scripts=publish(writer, classes, viewed, [_listed(row) for row in rows], about),
         )
         stage.record = audited.record(request.settings | {"reference": named or reference})

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +37,12 @@ class TrialCrops:
     labels: Sequence[Pixels] = field(default_factory=list)  # of `checking`, if it has any
 
 
+class _Candidate(NamedTuple):
+    name: str
+    int8_layers: Ranges
+    remark: str = ""
+
+
 def choose_precision(
     folder: Path, exact: CpuEngine, graph: GraphCard, trial: TrialCrops, classes: ClassSet
 ) -> tuple[GraphCard, str]:
@@ -43,7 +50,7 @@ def choose_precision(
     truth = [softmax(logits, axis=0) for logits in _logits(exact, trial)]
     before, areas = _scores(truth, truth, trial.labels)
     unseen = np.flatnonzero(trial.known & (areas < _FEWEST_PIXELS))
-    candidates: list[tuple[Ranges, str]] = []  # the layers that are in int8, and a name for that
+    candidates: list[_Candidate] = []
     refusal, reduced = "", has_native_bfloat16()
     if len(unseen):
         refusal = f" int8 could not be checked, as the crops lack {classes.spoken(unseen[0])}."
@@ -52,21 +59,23 @@ def choose_precision(
         ranges = measure_ranges(model, [crop[None] for crop in trial.calibrating])
         # The first layers' errors grow through the rest.
         later = dict([*ranges.items()][len(ranges) // 4 :])
-        candidates += [(ranges, "Full int8"), (later, "Partial int8")]
-    candidates += [({}, "Bfloat16")] * reduced
-    for layers, tried in candidates:
+        candidates += [
+            _Candidate("Full int8", ranges),
+            _Candidate("Partial int8", later, ", with no int8 in the first layers"),
+        ]
+    candidates += [_Candidate("Bfloat16", {})] * reduced
+    for tried, layers, remark in candidates:
         if layers:
             (folder / RANGES).write_bytes(save(dict(layers)))
         digest = file_digest(folder / RANGES) if layers else None
         candidate = GraphCard(graph.sha256, digest, reduced)
         engine = CpuEngine(stored_graph(folder, candidate))
-        how = engine.arithmetic + ", with no int8 in the first layers" * (tried == "Partial int8")
         after, _ = _scores(_logits(engine, trial), truth, trial.labels)
         lost = np.nan_to_num(before - after)[:, areas >= _FEWEST_PIXELS]
         if lost.max() <= _MOST_LOST and lost.mean(axis=1).max() <= _MOST_LOST_ON_AVERAGE:
             return candidate, (
-                f"CPUs will predict in {how}: on {len(truth)} crops, no class lost "
-                f"more than {max(lost.max(), 1e-4):.4f} of its Dice.{refusal}"
+                f"CPUs will predict in {engine.arithmetic}{remark}: on {len(truth)} crops, "
+                f"no class lost more than {max(lost.max(), 1e-4):.4f} of its Dice.{refusal}"
             )
         worst = np.flatnonzero(areas >= _FEWEST_PIXELS)[lost.max(axis=0).argmax()]
         refusal += (

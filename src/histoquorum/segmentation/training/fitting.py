@@ -93,7 +93,11 @@ def fit(job: TrainingJob, hardware: Hardware, pool: Pool, *, first: bool) -> Fit
             history.append(_measure(trainer, job, scored=scored))
         if time.perf_counter() > due:
             due = save()
-        pool.report("Training", round(position.progress * total), total)
+        pool.report(
+            "Training, in seconds" if seconds else "Training",
+            round(position.progress * total),
+            total,
+        )
     notes = [f"The run was resumed at step {resumed_at:,}."] * bool(resumed_at)
     if trainer.limit.most < job.recipe.batch_size:
         notes.append(f"To fit the GPU, each batch ran in parts of {trainer.limit.most}.")

@@ -12,6 +12,8 @@ from histoquorum.io.tables.table import write_table
 from histoquorum.networks.hardware import Hardware
 from histoquorum.networks.kinds import kind_named
 from histoquorum.networks.learning.processes import process_count
+from histoquorum.networks.recipe import TOO_FEW_STEPS
+from histoquorum.report.colours import safe_colours
 from histoquorum.report.figures import rounded
 from histoquorum.runs.output import Stage, without_nan
 from histoquorum.runs.results import Result, write_result
@@ -20,18 +22,16 @@ from histoquorum.segmentation.graphs.writing import write_model
 from histoquorum.segmentation.model_folder import ModelCard
 from histoquorum.segmentation.training.curves import learning_curves
 from histoquorum.segmentation.training.fitting import FittedModel
-from histoquorum.segmentation.training.setup import PreparedRun, TrainingPlan
+from histoquorum.segmentation.training.setup import PreparedRun
 from histoquorum.study.findings import count_findings, write_findings
 from histoquorum.study.split_table import write_split
 
-_FEWEST_STEPS = 20
-
 
 def write_training(
-    stage: Stage, wanted: TrainingPlan, setup: PreparedRun, fitted: FittedModel, hardware: Hardware
+    stage: Stage, setup: PreparedRun, fitted: FittedModel, hardware: Hardware
 ) -> Result:
-    audited, recipe, last = setup.audited, wanted.recipe, fitted.history[-1]
-    kind, options = kind_named(recipe.network), wanted.options
+    audited, recipe, last = setup.audited, setup.wanted.recipe, fitted.history[-1]
+    kind, options = kind_named(recipe.network), setup.wanted.options
     chosen = {
         plan.case.name: audited.raters[plan.choices[setup.labels].rater]
         for plan in setup.plans
@@ -45,7 +45,7 @@ def write_training(
         "steps": last.get("step"),
         "processes": process_count(),
         "chosen_raters": chosen,
-        "warning": next(iter(_too_little(fitted)), None),
+        "warning": _too_little(fitted),
     }
     card = ModelCard(
         setup.job.architecture,
@@ -60,7 +60,7 @@ def write_training(
     )
     known = setup.examples.areas.sum(axis=0) > 0
     sample = partial(trial_crops, setup.job.training, setup.job.validation, known)
-    speed = write_model(stage.path, card, fitted.model, None if _too_little(fitted) else sample)
+    speed = write_model(stage.path, card, fitted.model, None if card.warnings else sample)
     write_split(stage.path / "split.csv", {seen.name: seen.part for seen in card.images})
     write_table(stage.path / "history.csv", list(last), fitted.history)
     write_findings(stage.path / "findings.csv", setup.findings)
@@ -69,8 +69,9 @@ def write_training(
     metrics = without_nan({"accuracy": last.get("validation_accuracy"), **last})
     metrics |= {"learned": fitted.learned, "relabelled_as_glass": glass}
 
-    summary = _summarise(wanted, setup, fitted, hardware, metrics)
-    result = Result(stage.out, metrics, [*summary, *speed, *setup.brightness.describe()])
+    summary = [*card.warnings, *_summarise(setup, fitted, hardware, metrics), *speed]
+    result = Result(stage.out, metrics, [*summary, *setup.brightness.describe()])
+    colours = safe_colours(audited.classes)
     areas, owners = setup.examples.areas, setup.examples.owners
     crops = (areas[setup.job.training.epoch] > 0).sum(axis=0)
     write_result(
@@ -84,7 +85,7 @@ def write_training(
         classes=[
             {
                 "name": each.name,
-                "colour": hex_colour(each.colour),
+                "colour": hex_colour(colours[k]),
                 "images": len(np.unique(owners[areas[:, k] > 0])),
                 "share": areas[:, k].sum() / areas.sum(),
                 "crops": crops[k] / len(setup.job.training.epoch),
@@ -104,35 +105,31 @@ def _glass_shares(setup: PreparedRun) -> dict[str, float]:
     return {classes[k].name: float(1 - kept[k] / drawn[k]) for k in np.flatnonzero(kept < drawn)}
 
 
-def _too_little(fitted: FittedModel) -> list[str]:
+def _too_little(fitted: FittedModel) -> str | None:
     advice = "Raise --epochs or --minutes"
     if not fitted.learned:
-        return [
+        return (
             f"The model learned nothing from its {fitted.work}: even on its training images it is "
             f"no better than guessing. Do not use it. {advice}, and check that the masks have "
             "two classes and fit their images."
-        ]
-    if fitted.history[-1].get("step", _FEWEST_STEPS) < _FEWEST_STEPS:
-        return [
+        )
+    if fitted.history[-1].get("step", TOO_FEW_STEPS) < TOO_FEW_STEPS:
+        return (
             f"The model learned next to nothing: it had {fitted.work}, and a network needs "
             f"hundreds. {advice}."
-        ]
-    return []
+        )
+    return None
 
 
 def _summarise(
-    wanted: TrainingPlan,
-    setup: PreparedRun,
-    fitted: FittedModel,
-    hardware: Hardware,
-    metrics: dict[str, Any],
+    setup: PreparedRun, fitted: FittedModel, hardware: Hardware, metrics: dict[str, Any]
 ) -> list[str]:
-    recipe, scaling, classes = wanted.recipe, setup.scaling, setup.audited.classes
+    wanted, scaling, classes = setup.wanted, setup.scaling, setup.audited.classes
+    recipe = wanted.recipe
     size = f"reduced to {scaling.side} pixels" if scaling.side else f"at scale {scaling.scale:g}"
     if scaling.microns:
         size = f"at {scaling.microns:.4g} microns per pixel"
     lines = [
-        *_too_little(fitted),
         f"{describe_classes(classes)} {setup.audited.background_note}",
         *setup.audited.notes,
         *setup.partition.notes,

@@ -18,6 +18,7 @@ from histoquorum.segmentation.requests import TrainingOptions
 from histoquorum.segmentation.scales import ImageHeader, choose_scaling
 from histoquorum.segmentation.training.examples import Caching, Examples, cache_examples
 from histoquorum.segmentation.training.fitting import TrainingJob
+from histoquorum.segmentation.training.object_size import has_small_objects
 from histoquorum.segmentation.training.partition import Partition, partition_study
 from histoquorum.study.audit.whole_study import AuditedStudy
 from histoquorum.study.findings import Finding, Kind, unreadable_images
@@ -42,6 +43,7 @@ class TrainingPlan:
 
 @dataclass(frozen=True)
 class PreparedRun:
+    wanted: TrainingPlan  # once the study has had its say
     audited: AuditedStudy
     labels: Method
     partition: Partition
@@ -93,6 +95,9 @@ def prepare(wanted: TrainingPlan, audited: AuditedStudy, folder: Path, pool: Poo
     if not training.areas.any():
         raise InputError("The training part has no readable image with a labelled pixel.")
 
+    if wanted.for_small_objects and has_small_objects(training):
+        wanted = wanted.for_small_objects  # it differs in nothing that the examples depend on
+        recipe = wanted.recipe
     epoch = plan_epoch(training.areas, recipe, classes.background, seed)
     validation = None
     if held_out and held_out.areas.any():
@@ -114,7 +119,7 @@ def prepare(wanted: TrainingPlan, audited: AuditedStudy, folder: Path, pool: Poo
     )
     findings = audited.findings + unreadable_images(problems)
     return PreparedRun(
-        audited, labels, partition, scaling, brightness, plans, training, findings, job
+        wanted, audited, labels, partition, scaling, brightness, plans, training, findings, job
     )
 
 

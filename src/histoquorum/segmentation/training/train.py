@@ -24,7 +24,7 @@ from histoquorum.runs.results import Result
 from histoquorum.segmentation.model_folder import check_model
 from histoquorum.segmentation.requests import TrainingOptions, TrainRequest
 from histoquorum.segmentation.training.fitting import fit
-from histoquorum.segmentation.training.object_size import SMALL_OBJECTS, has_small_objects
+from histoquorum.segmentation.training.object_size import SMALL_OBJECTS
 from histoquorum.segmentation.training.outputs import write_training
 from histoquorum.segmentation.training.setup import TrainingPlan, prepare
 from histoquorum.study.audit.whole_study import AuditedStudy, audit_study
@@ -105,14 +105,11 @@ def train_model(
             return result
         folder, pool = _own_folder(stage, fingerprint), study.pool(options)
         setup = prepare(wanted, audit(folder, pool), folder, pool)
-        if wanted.for_small_objects and has_small_objects(setup.examples):
-            wanted = wanted.for_small_objects
-            setup = prepare(wanted, setup.audited, folder, pool)  # from the same cached images
         job = setup.job
         if minutes:  # reading and writing count, but never take more than half
             spent = time.perf_counter() - started + min(_WRITING_SECONDS, 10 * minutes)
             job = replace(job, seconds=max(60 * minutes - spent, 30 * minutes))
-        if kind_named(wanted.recipe.network).frozen:
+        if kind_named(job.recipe.network).frozen:
             # Here, since scikit-learn takes most of a second to import.
             from histoquorum.segmentation.training.fitting_experts import fit_patch_experts
 
@@ -120,7 +117,7 @@ def train_model(
             fitted = fit_patch_experts(job, hardware, pool)
         else:
             fitted = fit(from_first(job), hardware, pool, first=True)
-        result = write_training(stage, wanted, setup, fitted, hardware)
+        result = write_training(stage, setup, fitted, hardware)
         stage.record |= {"fingerprint": fingerprint, "summary": result.summary}
     return result
 
