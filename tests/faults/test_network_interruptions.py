@@ -57,8 +57,10 @@ def _every_step_is_saved(monkeypatch):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_after_a_kill_at_any_point_a_rerun_ends_as_a_clean_run(
-    name, study, tmp_path, before_each_change
+    name, study, tmp_path, before_each_change, request
 ):
+    if name == "compare":  # its graphs are those of `train`
+        request.getfixturevalue("without_graphs")
     command, out, copies, rng = COMMANDS[name], tmp_path / "out", [], random.Random(0)
     clean = results(command(study, tmp_path / "clean", 1).out)
     earlier = results(command(study, out, 0).out)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from tasks import TINY, scene, write_task
@@ -32,14 +34,15 @@ def test_the_papers_pspnet_has_96_square_features_and_takes_a_step():
     shapes = []
     model.network.pyramid.register_forward_pre_hook(lambda _, x: shapes.append(x[0].shape))
     before = model.network.encoder.conv1.weight.detach().clone()
-    recipe = type(PAPER)(**vars(PAPER) | {"batch_size": 1})
+    recipe = replace(PAPER, batch_size=1, crop=128)  # a step on its own crop takes over a minute
     trainer = Trainer(
         model, Crops([scene(0, 1024)], [0], recipe, 0), recipe, Hardware.find("cpu"), 0
     )
     next(trainer.steps())
-    assert shapes == [(1, 2048, 96, 96)]
     assert 0 < trainer.take_loss() < 10
     assert not torch.equal(before, model.network.encoder.conv1.weight)
+    model.to("meta")(torch.zeros(1, PAPER.crop, PAPER.crop, 3, dtype=torch.uint8, device="meta"))
+    assert shapes == [(1, 2048, 16, 16), (1, 2048, 96, 96)]
 
 
 def test_the_pyramid_equals_upsampling_concatenating_and_convolving():

@@ -92,6 +92,7 @@ def test_a_patient_is_one_however_typed(tmp_path):
         assert parts[:3] == parts[3:] and len(set(parts)) == 3
 
 
+@pytest.mark.usefixtures("without_graphs")
 def test_compare_and_a_rerun_follow_the_split_in_the_study(tmp_path, monkeypatch):
     study = write(tmp_path / "study")
     split_file(study / "split.csv")

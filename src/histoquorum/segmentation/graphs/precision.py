@@ -37,7 +37,7 @@ class TrialCrops:
     labels: Sequence[Pixels] = field(default_factory=list)  # of `checking`, if it has any
 
 
-class _Candidate(NamedTuple):
+class _Arithmetic(NamedTuple):
     name: str
     int8_layers: Ranges
     remark: str = ""
@@ -50,7 +50,7 @@ def choose_precision(
     truth = [softmax(logits, axis=0) for logits in _logits(exact, trial)]
     before, areas = _scores(truth, truth, trial.labels)
     unseen = np.flatnonzero(trial.known & (areas < _FEWEST_PIXELS))
-    candidates: list[_Candidate] = []
+    candidates: list[_Arithmetic] = []
     refusal, reduced = "", has_native_bfloat16()
     if len(unseen):
         refusal = f" int8 could not be checked, as the crops lack {classes.spoken(unseen[0])}."
@@ -60,10 +60,10 @@ def choose_precision(
         # The first layers' errors grow through the rest.
         later = dict([*ranges.items()][len(ranges) // 4 :])
         candidates += [
-            _Candidate("Full int8", ranges),
-            _Candidate("Partial int8", later, ", with no int8 in the first layers"),
+            _Arithmetic("Full int8", ranges),
+            _Arithmetic("Partial int8", later, ", with no int8 in the first layers"),
         ]
-    candidates += [_Candidate("Bfloat16", {})] * reduced
+    candidates += [_Arithmetic("Bfloat16", {})] * reduced
     for tried, layers, remark in candidates:
         if layers:
             (folder / RANGES).write_bytes(save(dict(layers)))
