@@ -1,5 +1,6 @@
 """What an evaluation's numbers rest on. Expected values are worked out by hand."""
 
+import re
 import shutil
 
 import numpy as np
@@ -164,10 +165,71 @@ def test_a_split_table_in_the_study_is_followed_unless_it_is_turned_off(tmp_path
 
 def test_another_tools_inverted_masks_stop_until_their_values_are_declared(tmp_path):
     drawn, predicted = {"a": {"x": stripes(90, 10)}}, {"a": stripes(90, 10, values=(1, 0))}
-    with pytest.raises(hq.InputError, match=r"and the reverse\. Say what their values mean"):
+    with pytest.raises(
+        hq.InputError, match="have 0 where the study has 1, 1 where the study has 0"
+    ):
         run(tmp_path, drawn, predicted)
     (tmp_path / "tool/classes.csv").write_text("value,name,role\n0,0,\n1,1,background\n")
     assert run(tmp_path, drawn, predicted, background=0).metrics["accuracy"] == 1
+
+
+def following_the_advice(root, drawn, predicted):
+    with pytest.raises(hq.InputError) as error:
+        run(root, drawn, predicted)
+    moved, saved = re.findall(r"--read-as (\S+)\.", str(error.value))
+    return [run(root, drawn, predicted, read_as=each).metrics for each in (moved, saved)]
+
+
+@pytest.mark.parametrize("declared", [False, True])
+@pytest.mark.parametrize("values", [(0, 2, 1), (2, 0, 1), (1, 2, 3), (0, 127, 254)])
+def test_another_tools_numbering_is_never_scored_as_errors(tmp_path, values, declared):
+    drawn, predicted = {"a": {"x": stripes(60, 30, 10)}}, {"a": stripes(60, 28, 12, values=values)}
+    if declared:
+        rows = [f"{v},{n}" for v, n in zip(values, ["bg,background", "t,", "s,"], strict=True)]
+        (tmp_path / "tool").mkdir()
+        (tmp_path / "tool/classes.csv").write_text("\n".join(["value,name,role", *rows]))
+    if declared or max(values) == 2:
+        moved, saved = following_the_advice(tmp_path, drawn, predicted)
+        assert moved["accuracy"] == 0.98 > saved["accuracy"]
+    else:
+        with pytest.raises(hq.InputError, match="--read-as prediction:A=B"):
+            run(tmp_path, drawn, predicted)
+    pairs = "prediction:" + ",".join(f"{own}={meant}" for meant, own in enumerate(values))
+    result = run(tmp_path, drawn, predicted, read_as=pairs)
+    assert result.metrics["accuracy"] == 0.98
+    assert pairs in (result.out / "run.json").read_text()
+
+
+@pytest.mark.parametrize("values", [(2, 1), (255, 0)])
+def test_a_tools_classes_file_does_not_rename_the_study(tmp_path, values):
+    (tmp_path / "tool").mkdir()
+    text = "value,name,role\n{},glass,background\n{},tumour,".format(*values)
+    (tmp_path / "tool/classes.csv").write_text(text)
+    drawn = {"a": {"x": stripes(70, 30, values=(0, 255))}}
+    assert run(tmp_path, drawn, {"a": stripes(72, 28, values=values)}).metrics["accuracy"] == 0.98
+
+
+def test_one_inverted_prediction_is_asked_about(tmp_path):
+    drawn = {name: {"x": stripes(70, 30, values=(0, 255))} for name in "abcd"}
+    predicted = dict.fromkeys("abc", stripes(75, 25)) | {"d": stripes(75, 25, values=(1, 0))}
+    moved, saved = following_the_advice(tmp_path, drawn, predicted)
+    assert [moved["accuracy"], saved["accuracy"]] == pytest.approx([0.95, (3 * 0.95 + 0.05) / 4])
+
+
+def test_pairs_must_name_values_that_exist(tmp_path):
+    """Beside the study's 255, a prediction's 1 is read as 255."""
+    drawn, predicted = {"a": {"x": stripes(70, 30, values=(0, 255))}}, {"a": stripes(30, 70)}
+    with pytest.raises(hq.InputError, match="value 1, but the predictions are read as 0, 255"):
+        run(tmp_path, drawn, predicted, read_as="prediction:0=255,1=0")
+    with pytest.raises(hq.InputError, match="value 7, but the study's values are 0, 255"):
+        run(tmp_path, drawn, predicted, read_as="prediction:0=7")
+
+
+def test_classes_that_both_sides_name_are_scored_however_wrong(tmp_path):
+    classes_file(tmp_path / "tool/classes.csv", bg=0, tumour=1)
+    own = classes_file(tmp_path / "own.csv", bg=0, tumour=1)
+    drawn, predicted = {"a": {"x": stripes(70, 30)}}, {"a": stripes(70, 30, values=(1, 0))}
+    assert run(tmp_path, drawn, predicted, classes=own).metrics["accuracy"] == 0
 
 
 def test_the_headline_names_an_adjudicator_whose_maps_are_the_reference(tmp_path):

@@ -19,9 +19,9 @@ _EIGHT_BIT = (Mode.GREY, Mode.PALETTE, Mode.COLOUR)
 
 def not_a_mask(path: Path) -> InputError:
     return InputError(
-        f"{path} has the scattered values of a photograph, or of a drawing too smoothed to tell "
-        "its classes apart. Pass a folder of photographs with --images; export masks as PNG, "
-        "without anti-aliasing."
+        f"{path} has the scattered values of a photograph, of probabilities, or of a drawing too "
+        "smoothed to tell its classes apart. Pass a folder of photographs with --images; "
+        "threshold probabilities; export masks as PNG, without anti-aliasing."
     )
 
 

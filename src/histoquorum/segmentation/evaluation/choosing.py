@@ -47,6 +47,8 @@ def choose_images(predicted: Predictions, study: Study, request: EvaluateRequest
             if seen & paired.keys()
             else f"No mask in {predicted.path} pairs with an image to score in {study.path}."
         )
+    if renamed := next((name for name, path in masks.items() if path.stem != name), None):
+        notes.append(f"Predictions pair by name: {masks[renamed].name} is that of {renamed}.")
     scored = [case for case in due if case.name in masks]
     if related := _count_related(scored, predicted, paired, study, split):
         notes.append(
@@ -85,7 +87,9 @@ def _eligible(
         cases = tests
         notes.append(f"Only the test part is scored, by {split.source}; --split none scores all.")
     elif predicted.seen is None:
-        notes.append("What these masks' maker trained on is not known; --split can leave it out.")
+        notes.append(
+            "If a model made these masks, do not score it on its training images: give --split."
+        )
     if named := study.roles.reference:
         if lacking := sum(named not in case.mask_files for case in cases):
             notes.append(f"Left out because {named} has no mask: {counted(lacking, 'image')}.")

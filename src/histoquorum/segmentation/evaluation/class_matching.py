@@ -1,66 +1,54 @@
 """Which of the study's classes each class of a prediction stands for."""
 
 from dataclasses import dataclass, replace
-from itertools import count, product
-
-import numpy as np
+from itertools import count
 
 from histoquorum.errors import InputError
 from histoquorum.io.classes import ClassSet, MaskClass
-from histoquorum.metrics.confusion import Scores, ratio
-from histoquorum.runs.edits import CLASSES
-
-_SAME_PLACES = 0.5  # Dice, past which two classes that have no partner must be one
-_NEVER = 0.05
-SAY_MEANINGS = (
-    f"Say what their values mean in a {CLASSES} beside them, with the names of the study's "
-    "--classes file, or with the role background on one row."
-)
+from histoquorum.study.legend.read_as import Moves
+from histoquorum.wording import listed
 
 
 @dataclass(frozen=True)
 class ClassMatching:
+    model: ClassSet  # the predictions' own classes; the study's, if they have none
     classes: ClassSet  # those that are scored: the study's, then any that only the model has
     places: dict[int, int]  # for each of the model's class indices, one among those
     model_only: list[int]
     study_only: list[int]
     notes: list[str]
-    declared: bool = True
+    by_name: bool = False  # both sides named every class that they share, so nothing was assumed
 
-    def refuse_lookalikes(self, matrix: Scores) -> None:
-        """Stop if two classes without a partner cover the same pixels of the confusion `matrix`.
-
-        So too if two have changed places, in predictions that do not say what their values mean.
-        """
-        overlap = ratio(2 * matrix, matrix.sum(axis=1, keepdims=True) + matrix.sum(axis=0))
-        apart = np.diagonal(overlap) < _NEVER
-        exchanged = (np.minimum(overlap, overlap.T) > _SAME_PLACES) & apart & apart[:, None]
-        for one, other in [] if self.declared else np.argwhere(exchanged).tolist():
-            raise InputError(
-                f"The predictions have {self.classes.spoken(one)} where the study has "
-                f"{self.classes.spoken(other)}, and the reverse. {SAY_MEANINGS}"
-            )
-        for theirs, ours in product(self.study_only, self.model_only):
-            if overlap[theirs, ours] > _SAME_PLACES:
-                raise InputError(
-                    f"Where the study has {self.classes.spoken(theirs)}, the predictions have "
-                    f"{self.classes.spoken(ours)}, and neither has the other's class. If these "
-                    f"are one class, give it one name in the predictions' {CLASSES} and in a "
-                    "--classes file for the study. If not, list both in that file."
-                )
+    def as_values(self, moves: Moves) -> Moves:
+        """Moves between the scored classes, from the predictions' values to the study's."""
+        return {
+            each.value: self.classes.classes[moves[self.places[k]]].value
+            for k, each in enumerate(self.model.classes)
+            if self.places[k] in moves
+        }
 
 
-def match_classes(model: ClassSet | None, study: ClassSet) -> ClassMatching:
-    """By name where both have one; else background with background; else by value."""
+def match_classes(model: ClassSet | None, study: ClassSet, pairs: Moves) -> ClassMatching:
+    """By the user's `pairs` of values; by name; background with background; and then by value."""
+    if wrong := [str(value) for value in pairs.values() if value not in study.index_of]:
+        raise InputError(
+            f"--read-as gives the predictions the value {listed(wrong)}, but the study's values "
+            f"are {listed([*map(str, study.index_of)], 20)}."
+        )
     if model is None:
-        return ClassMatching(study, {k: k for k in range(len(study.classes))}, [], [], [], False)
-    places: dict[int, int] = {}
+        return ClassMatching(study, study, {k: k for k in range(len(study.classes))}, [], [], [])
+    places = {
+        k: study.index_of[pairs[each.value]]
+        for k, each in enumerate(model.classes)
+        if each.value in pairs
+    }
     for rule in (_by_name, _by_role, _by_value):
         taken = set(places.values())
         for k, each in enumerate(model.classes):
             place = rule(each, model, study)
             if k not in places and place is not None and place not in taken:
                 places[k] = place
+    named = [_by_name(model.classes[k], model, study) == place for k, place in places.items()]
     notes = [
         f"The predictions' value {model.classes[k].value} is scored as the study's {own.value}"
         + f", {own.name}" * _is_named(own)
@@ -77,7 +65,8 @@ def match_classes(model: ClassSet | None, study: ClassSet) -> ClassMatching:
             classes.append(MaskClass(next(free), name, each.colour, pattern=each.pattern))
     study_only = [k for k in range(first) if k not in places.values()]
     scored = replace(study, classes=tuple(classes))
-    return ClassMatching(scored, places, list(range(first, len(classes))), study_only, notes)
+    model_only, by_name = list(range(first, len(classes))), any(named) and all(named)
+    return ClassMatching(model, scored, places, model_only, study_only, notes, by_name)
 
 
 def _is_named(each: MaskClass) -> bool:
@@ -102,11 +91,8 @@ def _by_role(each: MaskClass, model: ClassSet, study: ClassSet) -> int | None:
 
 def _by_value(each: MaskClass, model: ClassSet, study: ClassSet) -> int | None:
     values = [each.value]
-    if {*model.index_of} | {*study.index_of} == {
-        0,
-        1,
-        255,
-    } and each.value:  # two ways to save white
+    # These are two ways to save white.
+    if each.value and {*model.index_of, *study.index_of} == {0, 1, 255}:
         values = [1, 255] if len(model.classes) == len(study.classes) == 2 else values
     place = next((study.index_of[value] for value in values if value in study.index_of), None)
     return None if place is None or (_is_named(each) and _is_named(study.classes[place])) else place

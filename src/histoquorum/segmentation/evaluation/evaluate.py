@@ -1,6 +1,8 @@
 """`evaluate`: score predicted masks against each consensus and each rater of a study."""
 
+from dataclasses import replace
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +19,13 @@ from histoquorum.runs.results import Result, write_result
 from histoquorum.segmentation.evaluation.choosing import choose_images
 from histoquorum.segmentation.evaluation.class_matching import match_classes
 from histoquorum.segmentation.evaluation.counting import ScoredCase, ScoringJob
-from histoquorum.segmentation.evaluation.predictions import decode_predictions, list_predictions
+from histoquorum.segmentation.evaluation.other_values import refuse_other_values
+from histoquorum.segmentation.evaluation.predictions import (
+    Predictions,
+    decode_predictions,
+    list_predictions,
+    names_predictions,
+)
 from histoquorum.segmentation.evaluation.scores import case_row, compare_with_raters, score_against
 from histoquorum.segmentation.evaluation.summary import name_reference, summarise_scores
 from histoquorum.segmentation.evaluation.viewer_cases import Scorer
@@ -27,7 +35,7 @@ from histoquorum.study.audit.whole_study import audit_study
 from histoquorum.study.findings import BAD_FILES, count_findings, write_findings
 from histoquorum.study.fusion_plan import default_reference, plan_fusion, resolve_reference
 from histoquorum.study.grades import Grader, Row
-from histoquorum.study.study import study_of
+from histoquorum.study.study import Study, study_of
 from histoquorum.study.viewing import case_writer
 
 _CONSENSUSES = (Method.STAPLE, Method.VOTE, Method.SIMPLE, Method.SSF, Method.DSF)
@@ -47,8 +55,8 @@ def evaluate(request: EvaluateRequest) -> Result:
     >>> 0 <= hq.evaluate(predictions, "study", "scores").metrics["mean_iou"] <= 1
     True
     """
-    predicted = list_predictions(Path(request.predictions))
-    study = study_of(request.study, request, model_classes=predicted.classes)
+    read_as = [request.read_as] if isinstance(request.read_as, str) else [*request.read_as]
+    predicted, study = _inputs(request, read_as)
     study, asked = resolve_reference(study, request.reference)
     named = study.roles.reference
     study.find_rater(request.prefer)  # fail before the work, not after it
@@ -58,7 +66,7 @@ def evaluate(request: EvaluateRequest) -> Result:
     with output_folder(Path(request.out), command="evaluate", inputs=inputs) as stage:
         # Images with no prediction are read too, or DSF's choices would depend on which have one.
         audited = audit_study(chosen.study, stage.scratch, pool, needed=chosen.masks)
-        matching = match_classes(predicted.classes, audited.classes)
+        matching = match_classes(predicted.classes, audited.classes, predicted.pairs)
         read, faults = decode_predictions(predicted, chosen.masks, audited, matching, pool)
         problems = [finding.message for finding in faults if finding.kind in BAD_FILES]
         if named:  # whose map may have been unreadable, or excluded
@@ -76,7 +84,7 @@ def evaluate(request: EvaluateRequest) -> Result:
         writer = case_writer(stage.path, audited.study, request.tissue_size)
         done = list(pool.map(Scorer(methods, classes, audited.raters, writer), jobs, "Scoring"))
         scored, viewed = [each for each, _ in done], [each for _, each in done]
-        matching.refuse_lookalikes(np.sum([each.headline for each in scored], axis=0))
+        refuse_other_values({c.case.name: c.headline for c in scored}, matching, predicted, study)
 
         missing = [name for name in chosen.due if name not in read]
         # A rater cannot be compared with the raters.
@@ -111,7 +119,18 @@ def evaluate(request: EvaluateRequest) -> Result:
             for_scripts=publish(writer, classes, viewed, [_listed(row) for row in rows], about),
         )
         stage.record = audited.record(request.settings | {"reference": named or reference})
+        stage.record["settings"]["read_as"] += (*filter(names_predictions, read_as),)
     return result
+
+
+def _inputs(request: EvaluateRequest, read_as: list[str]) -> tuple[Predictions, Study]:
+    predicted = list_predictions(Path(request.predictions))
+    own = [*filter(names_predictions, read_as)]
+    request = replace(request, read_as=(*filterfalse(names_predictions, read_as),))
+    # Another tool's values, and those that the user moves, need not be the study's.
+    alike = predicted.ours and not any("=" in text for text in own)
+    study = study_of(request.study, request, model_classes=predicted.classes if alike else None)
+    return predicted.told(own, study), study
 
 
 def _listed(row: Row) -> Row:

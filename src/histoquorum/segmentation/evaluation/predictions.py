@@ -1,7 +1,8 @@
 """A folder of predicted masks, by `predict` or by any other tool."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -11,23 +12,37 @@ from histoquorum.consensus.table import ABSTAIN
 from histoquorum.errors import InputError
 from histoquorum.io.classes import SKIPPED_GLASS, ClassSet
 from histoquorum.io.images.pictures import Frame
+from histoquorum.io.names import name_key
 from histoquorum.runs.edits import CLASSES
 from histoquorum.runs.output import file_digest
 from histoquorum.runs.parallel import Pool
-from histoquorum.segmentation.evaluation.class_matching import SAY_MEANINGS, ClassMatching
+from histoquorum.segmentation.evaluation.class_matching import ClassMatching
 from histoquorum.study.audit.study_findings import object_findings
 from histoquorum.study.audit.whole_study import AuditedStudy
 from histoquorum.study.decoding import DecodedCase, decode_case
 from histoquorum.study.findings import Finding, Kind
 from histoquorum.study.legend.classes_table import load_classes
 from histoquorum.study.legend.legend import build_legend
-from histoquorum.study.legend.read_as import AS_SAVED
+from histoquorum.study.legend.read_as import (
+    AS_SAVED,
+    Moves,
+    ReadAs,
+    Told,
+    Way,
+    option,
+    parse_read_as,
+)
 from histoquorum.study.listing.files import CaseFiles
 from histoquorum.study.listing.folders import list_masks
 from histoquorum.study.listing.pairing import pair_files
 from histoquorum.study.study import Study
+from histoquorum.wording import listed
 
 PREDICTION = "prediction"  # in place of a rater's name
+_SAY_MEANINGS = (
+    f"Pass --read-as {PREDICTION}:A=B,C=D if its value A is the study's B, and so on. If it "
+    f"numbers its objects, pass {option(Way.OBJECTS, PREDICTION)}."
+)
 
 
 @dataclass(frozen=True)
@@ -35,11 +50,31 @@ class Predictions:
     path: Path
     masks: list[Path]
     classes: ClassSet | None = None  # from a classes.csv beside them
-    # The rest is known only for the output of `predict`.
+    ours: bool = False  # written by one of our commands, and so with the classes of some study
+    # These are known only for the output of `predict`.
     seen: dict[str, str] | None = None  # by mask stem: the part it was in
     training_groups: list[str] = field(default_factory=list)
     skipped_glass: int | None = None  # the value of a slide's glass, if no class stands for it
     seen_images: dict[str, str] = field(default_factory=dict)  # in training: by name, the SHA-256
+    read_as: ReadAs = field(default_factory=ReadAs)
+
+    @property
+    def pairs(self) -> Moves:
+        """The study's value for each of theirs that the user gave one."""
+        steps = self.read_as.pairs(PREDICTION, "")
+        return {value: Told(moves=(*steps,)).moved(value) for step in steps for value in step}
+
+    def told(self, texts: Iterable[str], study: Study) -> "Predictions":
+        """With the --read-as options that name them."""
+        cases = [
+            CaseFiles(c.name, None, {PREDICTION: self.path}, None) for c in study.listing.cases
+        ]
+        return replace(self, read_as=parse_read_as(texts, cases))
+
+    def come_from(self, study: Study) -> bool:
+        """Whether their model was trained on this study, and so has its values."""
+        cases = (case for case in study.listing.cases if case.name in self.seen_images)
+        return any(not case.image_file or self.learned_from(case) for case in cases)
 
     def learned_from(self, case: CaseFiles) -> bool:
         """For an image with no prediction. Another study may use the same names."""
@@ -60,6 +95,10 @@ class Predictions:
         return paired, [pair.masks[folder] for pair in pairs if not pair.image]
 
 
+def names_predictions(read_as: str) -> bool:
+    return name_key(re.split("[:/]", read_as)[0]) == PREDICTION
+
+
 def list_predictions(path: Path) -> Predictions:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
@@ -76,7 +115,7 @@ def list_predictions(path: Path) -> Predictions:
     try:
         record = json.loads(record_file.read_bytes())
         if record.get("command") != "predict":
-            return Predictions(path, masks, classes)
+            return Predictions(path, masks, classes, ours=record.get("command") == "fuse")
         if not record["complete"] or not classes:
             raise InputError(
                 f"{home} is unfinished, or has lost its {CLASSES}. Run `predict` again."
@@ -92,7 +131,7 @@ def list_predictions(path: Path) -> Predictions:
     ignore = tuple(value for value in classes.ignore if value != glass)
     aliases = tuple(alias for alias in classes.aliases if alias.value != glass)
     classes = replace(classes, ignore=ignore, aliases=aliases)
-    return Predictions(path, masks, classes, seen, groups, classes.abstain_value, images)
+    return Predictions(path, masks, classes, True, seen, groups, classes.abstain_value, images)
 
 
 class PredictedMask(NamedTuple):
@@ -114,9 +153,8 @@ def decode_predictions(
         model = each.image_file or each.mask_files[audited.raters[each.maps[0].rater]]
         frame = Frame((each.shape[0], each.shape[1]), origin=each.origin)
         stem = each.stem.with_name(f"predicted-{each.stem.name}")
-        # Our own masks are as the model made them, whatever they look like.
-        told = {PREDICTION: AS_SAVED} if predicted.classes else audited.study.read_as.of(files)
-        jobs.append(DecodedCase(files, stem, (model, frame), told=told))
+        told = _told(predicted, files, audited.study)
+        jobs.append(DecodedCase(files, stem, (model, frame), told={PREDICTION: told}))
     decode = partial(decode_case, resize=audited.study.options.resize_masks)
     decoded = list(pool.map(decode, jobs, "Reading predictions"))
     findings = [finding for each in decoded for finding in each.findings]
@@ -126,11 +164,12 @@ def decode_predictions(
         legend = build_legend(maps, predicted.classes, [] if glass is None else [glass])
     else:
         legend = build_legend(maps + audited.inks, audited.classes, ())
+    _refuse_absent(predicted, {value for own in legend.saved[: len(maps)] for value in own})
     read, findings = {}, findings + object_findings(maps, legend)
     for position, found in enumerate(readable):
         if problem := legend.problems.get(position):
             # The advice for a rater's file would change how the study is read.
-            message = f"{problem.cause} {SAY_MEANINGS}"
+            message = f"{problem.cause} {_SAY_MEANINGS}"
             findings.append(Finding(found.case.name, PREDICTION, Kind.UNREADABLE, message))
             continue
         classes = [matching.places.get(index, ABSTAIN) for index in legend.indices[position]]
@@ -142,3 +181,20 @@ def decode_predictions(
             ]
         read[found.case.name] = PredictedMask(found, classes)
     return read, findings
+
+
+def _told(predicted: Predictions, files: CaseFiles, study: Study) -> Told:
+    if predicted.classes:  # which say what the values are, whatever they look like
+        return replace(AS_SAVED, moves=(*predicted.read_as.pairs(PREDICTION, files.name),))
+    for_all = {scope: rules for scope, rules in study.read_as.rules.items() if not any(scope)}
+    return ReadAs(for_all | predicted.read_as.rules).of(files)[PREDICTION]
+
+
+def _refuse_absent(predicted: Predictions, found: set[int]) -> None:
+    """A pair that moves nothing would leave its partner to merge two classes."""
+    values = {each.value for each in predicted.classes.classes} if predicted.classes else found
+    if absent := predicted.pairs.keys() - values:
+        raise InputError(
+            f"--read-as names the value {min(absent)}, but the predictions are read as "
+            f"{listed([*map(str, sorted(values - {-1}))], 20)}."
+        )

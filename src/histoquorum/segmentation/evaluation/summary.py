@@ -67,7 +67,8 @@ def _name_consensus(reference: Method, scored: Sequence[ScoredCase], raters: lis
         return f"the {reference.label}" if reference is Method.VOTE else reference.label
     drew = {rater for each in scored for rater in each.by_rater}
     if len(drew) == 1:
-        return raters[drew.pop()]
+        name = raters[drew.pop()]
+        return "the study's masks" if name == "masks" else name  # a flat folder names no rater
     return "both raters in equal parts" if most == 2 else "each image's only rater"
 
 

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -133,7 +133,7 @@ class Overlaps:
     def _moves(self, matrix: Matrix, images: int) -> Moves:
         """The row that each column stands for, if the two are in different conventions."""
         dice = dice_between(matrix)
-        moves = {v: u for v, u in _best_matches(dice).items() if u != v}
+        moves = {v: u for v, u in best_matches(dice).items() if u != v}
         if sum(not self.alike[u, v] for v, u in moves.items()) < 2:
             return {}
         if by_factor := self._scaled(matrix, dice, moves):
@@ -189,7 +189,7 @@ class Overlaps:
     def _shifted(self, matrix: Matrix) -> bool:
         """Whether every value, 0 among them, is matched with the next."""
         moves = {
-            self.values[v]: self.values[u] for v, u in _best_matches(dice_between(matrix)).items()
+            self.values[v]: self.values[u] for v, u in best_matches(dice_between(matrix)).items()
         }
         return is_shift(moves) and 0 in {*moves, *moves.values()}
 
@@ -208,7 +208,7 @@ def scaled(values: set[int], saved: int, meant: int) -> Moves:
     return {}
 
 
-def dice_between(matrices: Matrix) -> NDArray[np.float64]:
+def dice_between(matrices: NDArray[Any]) -> NDArray[np.float64]:
     """Of each row's value with each column's."""
     areas = matrices.sum(axis=-1, keepdims=True) + matrices.sum(axis=-2, keepdims=True)
     return 2 * matrices / np.maximum(areas, 1)
@@ -264,7 +264,7 @@ def _pairs(
             yield case.maps[first].rater, case.maps[second].rater, matrix
 
 
-def _best_matches(dice: NDArray[np.float64]) -> Moves:
+def best_matches(dice: NDArray[np.float64]) -> Moves:
     """Each column's best row, where that row has no better column."""
     rows, columns = dice.argmax(axis=0).tolist(), dice.argmax(axis=1).tolist()
     return {v: u for v, u in enumerate(rows) if columns[u] == v and dice[u, v]}
