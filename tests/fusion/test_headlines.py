@@ -53,7 +53,7 @@ def test_a_tied_reference_counts_half_for_each_side_and_a_lone_map_not_at_all(tm
 def test_dice_leaves_the_background_out(tmp_path):
     result = fuse(tmp_path, {"a": {"x": strip(90, 10), "y": strip(70, 30)}})
     assert result.pairs.dice[0] == result.raters.dice_with_others[0] == 2 * 10 / 40
-    assert "rarest class (1)" in repr(result)
+    assert "shrink the class 1." in repr(result)
 
 
 def test_dice_on_cfos_is_that_of_the_nuclei(shared_data, tmp_path):

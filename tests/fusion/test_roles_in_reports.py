@@ -63,7 +63,7 @@ def test_a_mixed_study_counts_each_source_of_its_masks(tmp_path):
     reasons = result.cases.set_index("image").reason
     assert reasons.alone == reasons.settled == "settled by the adjudicator"
     console, page, methods = texts(result)
-    assert "fused by vote in 2 images, the only map to fuse in 1 image, the adjudicator" in console
+    assert "fused by vote in 2 images, the only rater's map in 1 image, the adjudicator" in console
     assert "The reference is the consensus (vote) in 1 image, the other rater in 1 image" in page
     assert methods.startswith("3 raters annotated 5 images (raters per image: 1 to 3)")
     assert "settled 2 images" in methods

@@ -7,6 +7,7 @@ import pytest
 from studies import disc, photo, save
 
 import histoquorum as hq
+from histoquorum.io.names import spelt_alike
 
 
 def test_a_mask_that_was_filled_down_a_table_stops_the_run(tmp_path):
@@ -45,3 +46,45 @@ def test_a_folder_of_images_and_masks_for_each_case_gets_a_pattern_that_works(tm
     assert [(c.name, c.image_file.name, [*c.mask_files]) for c in study] == [
         (case, f"{case}.png", ["ana", "ben"]) for case in ("case1", "case2")
     ]
+
+
+@pytest.mark.parametrize("images", [True, False])
+@pytest.mark.parametrize(
+    ("name", "beside", "said"),
+    [
+        ("case2 - Copy (2)", True, "another version"),
+        ("case2_corrected", True, "another version"),
+        ("case2_v2", True, "another version"),
+        ("csae2", False, "their names are alike"),
+    ],
+)
+def test_a_stray_mask_is_no_case_of_its_own(tmp_path, images, name, beside, said):
+    for case in ("case1", "case2", "case3"):
+        for rater in ("anna", "ben", "cleo"):
+            if beside or (rater, case) != ("ben", "case2"):
+                save(tmp_path / f"masks/{rater}/{case}.png", disc())
+        if images:
+            save(tmp_path / f"images/{case}.png", photo(disc().shape))
+    save(tmp_path / f"masks/ben/{name}.png", disc())
+    with pytest.raises(hq.InputError, match=said):
+        hq.read_study(tmp_path)
+    assert len(hq.read_study(tmp_path, id_pattern="(?P<image>.+)").cases) == 4
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "alike"),
+    [
+        ("Tumor", "tumour", True),
+        ("Tumro cells", "Tumor cells", True),
+        ("Ana", "Anna", True),
+        ("DCIS", "LCIS", False),
+        ("Grade III", "Grade IIII", False),
+        ("Grade A", "Grade B", False),
+        ("worker 10011", "worker 10012", False),
+        ("invasive", "non-invasive", False),
+        ("typical", "atypical", False),
+        ("normal", "normal", False),
+    ],
+)
+def test_what_counts_as_a_slip_of_spelling(first, second, alike):
+    assert spelt_alike(first, second) == spelt_alike(second, first) == alike

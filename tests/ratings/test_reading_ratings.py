@@ -221,3 +221,62 @@ def test_a_written_frame_reads_back(tmp_path, name):
     frame = pd.DataFrame({"item": [name, "b"], "share": [0.25, np.nan], "raters": [3, 0]})
     write_frame(tmp_path / "out.csv", frame)
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out.csv"), frame)
+
+
+def wide(grades, headers="Anna,Ben,Chen"):
+    rows = (f"c{i}," + ",".join(map(str, row)) for i, row in enumerate(grades))
+    return "/".join([f"case,{headers}", *rows])
+
+
+def three_grades():
+    """30 cases graded 1 to 3, on six of which Ben is one higher."""
+    grades = np.tile(np.arange(30)[:, None] % 3 + 1, 3)
+    grades[:18:3, 1] += 1
+    return grades
+
+
+@pytest.mark.parametrize("slips", [[11], [22], [-11], [12, 33], [999, 999]])
+def test_a_number_far_from_all_others_is_named(read, slips):
+    grades = three_grades()
+    grades[4 : 4 + len(slips), 2] = slips
+    with pytest.raises(hq.InputError, match=f"row 6, column 'Chen' has {slips[0]}, .* 1 to 3"):
+        read(wide(grades))
+    assert len(read(wide(grades), missing=list(map(str, slips))).ratings) == 90 - len(slips)
+    assert len(read(wide(grades), scale="continuous").ratings) == 90
+
+
+def test_a_far_measurement_stands_if_the_other_raters_saw_it_too(read):
+    values = np.arange(90).reshape(30, 3) + 0.5
+    values[7, 0] = 999
+    with pytest.raises(hq.InputError, match="column 'Anna' has 999"):
+        read(wide(values))
+    values[7] = 999, 700, 850
+    assert len(read(wide(values)).ratings) == 90
+
+
+def test_a_rater_who_counts_from_zero_is_named(read):
+    grades = three_grades()
+    grades[:, 1] -= 1
+    with pytest.raises(hq.InputError, match=r"'Ben' goes from 0 to 2, while .* from 1 to 3"):
+        read(wide(grades))
+    grades[:, 1] = [0, *np.minimum(grades[1:, 0], 2)]  # now Ben only shuns the top grade
+    assert read(wide(grades)).labels == [0, 1, 2, 3]
+
+
+def test_a_slip_in_a_raters_name_is_asked_about(read):
+    rows = [f"c{i},{rater},{i % 3}" for i in range(10) for rater in ("Anna", "Ben")]
+    text = "/".join(["item,rater,label", *rows]).replace("Anna", "Ana", 1)
+    with pytest.raises(hq.InputError, match="1 rating by 'Ana', and 9 by 'Anna'"):
+        read(text)
+    assert read(text, roles={"Ana": ""}).raters == ["Ana", "Anna", "Ben"]
+
+
+def test_items_that_differ_only_in_a_separator_are_asked_about(read):
+    with pytest.raises(hq.InputError, match="items 'S21-1' and 'S21_1'"):
+        read("item,rater,label/S21-1,a,1/S21-1,b,2/S21_1,c,1")
+    assert read("item,rater,label/1-11,a,1/1-11,b,2/11-1,a,1/111,a,2").ratings.n_items == 3
+
+
+def test_a_rater_who_shares_no_item_is_named(read):
+    notes = read("item,rater,label/x,a,1/x,b,2/y,c,1/y,c,2").notes
+    assert "No other rater rated any item of c, so no agreement counts them." in notes

@@ -227,10 +227,11 @@ def _mask_lines(metrics: Metrics, classes: ClassSet) -> list[str]:
     wanted = [each.name for each in classes.classes if each.name in drawn and not each.background]
     if fused and len(drawn) > 1:
         rarest = min(wanted, key=areas.get)
+        named = f"the rarest class ({rarest})" if len(wanted) > 1 else f"the class {rarest}"
         shown = dict.fromkeys([Method.VOTE, Method.STAPLE, method])
         reached = ", ".join(f"{balance[m]['counts'][rarest]} by {m.label}" for m in shown)
         lines.append(
-            f"Fusing can shrink the rarest class ({rarest}). Images that keep a large area of it: "
+            f"Fusing can shrink {named}. Images that keep a large area of it: "
             f"{reached}, of {balance['reachable'][rarest]} possible."
             + " Each method keeps the masks that were settled or picked."
             * bool(sources[Source.ADJUDICATOR] + sources[Source.REVIEWER])

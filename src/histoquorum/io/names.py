@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from difflib import SequenceMatcher
 from itertools import pairwise
 from pathlib import Path, PurePath
 
@@ -15,6 +16,21 @@ _UNSAFE_IN_FILE_NAMES = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^\.')
 def name_key(name: str) -> str:
     """A name as compared: macOS and Windows save accents differently, and neither minds case."""
     return unicodedata.normalize("NFC", as_seen(name)).casefold()
+
+
+def spelt_alike(first: str, second: str) -> bool:
+    """Whether one word differs by about a letter. Numbers and short codes tell things apart."""
+    own, other = (re.findall(r"[^\W\d_]+|\d+", name_key(name)) for name in (first, second))
+    differ = [pair for pair in zip(own, other, strict=False) if pair[0] != pair[1]]
+    if len(own) != len(other) or len(differ) != 1:
+        return False
+    a, b = sorted(differ[0], key=len)
+    if not (a + b).isalpha() or len(a) < 3 or len(b) - len(a) > 1 or set(a + b) <= set("ivx"):
+        return False
+    if b == f"a{a}":  # the opposite, as in atypical
+        return False
+    matcher = SequenceMatcher(None, a, b)
+    return matcher.ratio() >= 0.8 or (sorted(a) == sorted(b) and matcher.ratio() >= 0.75)
 
 
 def unpadded(name: str) -> str:

@@ -23,7 +23,7 @@ class Source(StrEnum):
 
 
 _MAPS = {
-    Source.ONE_MAP: "the only map to fuse",
+    Source.ONE_MAP: "the only rater's map",
     Source.ADJUDICATOR: "the adjudicator's map",
     Source.REVIEWER: "the map that the reviewer picked",
 }

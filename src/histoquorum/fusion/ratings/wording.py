@@ -71,7 +71,7 @@ def consensus_points(
     if consensus.overruled:
         points[0] += (
             f" For {counted(consensus.overruled, 'item')}, it is not the label with the most "
-            "votes; --method vote follows the votes."
+            "votes; `fuse --method vote` follows the votes."
         )
     if reference:
         name = agreement.paired_score

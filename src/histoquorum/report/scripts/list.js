@@ -30,7 +30,7 @@ const COLUMNS = [
   { title: "Gleason", value: (c) => c.gradeGroup, cell: (c) => c.grade },
   { title: "In the reference", value: (c) => c.referenceGrade },
   {
-    title: "Raters' groups",
+    title: "Raters' grade groups",
     value: (c) => c.span && c.span[1] - c.span[0],
     cell: (c) => [...new Set(c.span)].map(gradeGroup).join(" to "),
   },

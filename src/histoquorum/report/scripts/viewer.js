@@ -9,7 +9,7 @@ const KINDS = ["tissue", "prediction", "reference", "errors", "uncertainty", "di
 const inOrder = (layers) => layers.toSorted((a, b) => KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind));
 
 function scoresOf({ agreement, kappa, accuracy, mean_iou, uncertainty }) {
-  if (Number.isFinite(agreement)) return `agreement ${percent(agreement)}, Fleiss' kappa ${score(kappa)}`;
+  if (Number.isFinite(agreement)) return `agreement ${percent(agreement, 1)}, Fleiss' kappa ${score(kappa)}`;
   if (Number.isFinite(accuracy)) return `accuracy ${percent(accuracy, 1)}, mean IoU ${percent(mean_iou, 1)}`;
   return Number.isFinite(uncertainty) ? `uncertainty ${percent(uncertainty, 1)}` : "";
 }

@@ -35,9 +35,10 @@ def object_findings(maps: Sequence[MapInks], legend: Legend) -> list[Finding]:
         numbered := [found for position, found in enumerate(maps) if position in legend.objects]
     ):
         return []
+    raters = listed(sorted({found.rater for found in numbered}))
     message = (
-        f"The masks by {listed(sorted({found.rater for found in numbered}))} number their objects, "
-        f"so all objects are read as one class. If each value is a class, pass {option(Way.SAVED)}."
+        f"Masks number their objects ({raters}), so all objects are read as one class. If each "
+        f"value is a class, pass {option(Way.SAVED)}."
     )
     return [Finding("", "", Kind.OBJECTS, message)]
 
@@ -61,7 +62,7 @@ def pairing_findings(study: Study) -> list[Finding]:
         if not case.mask_files:
             findings.append(Finding(case.name, "", Kind.NO_MASK, "No rater has a mask for it."))
         elif has_images and not case.image_file:
-            message = f"No image pairs with the masks by {', '.join(sorted(case.mask_files))}."
+            message = f"No image pairs with {listed([*map(str, case.mask_files.values())], 3)}."
             findings.append(Finding(case.name, "", Kind.NO_IMAGE, message))
     for path in study.listing.unused:
         message = f"{path} lies outside the raters' folders and is not used."

@@ -6,6 +6,7 @@ Fusing them as they are would count their agreement as disagreement.
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from histoquorum.consensus.agreement import Agreement
 from histoquorum.consensus.pairs import PairCounts
 from histoquorum.io.masks.mask_file import Mode
+from histoquorum.io.names import spelt_alike
 from histoquorum.study.audit.conventions import SAME_PLACES, SEVERAL_IMAGES, Masks
 from histoquorum.study.audit.one_case import AuditedCase
 from histoquorum.study.audit.whole_moves import ValuesInUse
@@ -21,9 +23,10 @@ from histoquorum.study.legend.ink_meanings import MapInks, is_grey
 from histoquorum.study.legend.legend import Legend
 from histoquorum.study.legend.read_as import Way, option
 from histoquorum.study.stored_votes import load_table
-from histoquorum.wording import listed
+from histoquorum.wording import counted, listed
 
 _GLEASON = {3, 4, 5}
+_USUAL = 2  # times as many maps as a slip is in
 
 
 def unmatched_classes(
@@ -41,7 +44,9 @@ def unmatched_classes(
     unnumbered = {found.rater for found in maps if _unnumbered(found)}
     settled = {found.rater for found in maps if Way.SAVED in found.told.ways}
     names, values = legend.classes.names, [each.value for each in legend.classes.classes]
-    in_use, findings = ValuesInUse(maps, legend), []
+    in_use = ValuesInUse(maps, legend)
+    if findings := _misspelt(uses, raters, settled, in_use):
+        return findings
     asked: set[frozenset[int]] = set()
     drawn = uses.any(axis=0)
     if not (unshared := (uses.T @ uses == 0) & np.outer(drawn, drawn)).any():
@@ -63,8 +68,7 @@ def unmatched_classes(
             continue
         asked.update(map(frozenset, apart))
         first, second = (
-            listed([" or ".join(legend.sources[k]) for k in side])
-            for side in zip(*apart, strict=True)
+            listed([_shown(k, legend) for k in side]) for side in zip(*apart, strict=True)
         )
         offer = in_use.offer([Masks(raters[b])], {values[v]: values[u] for u, v in apart})
         message = (
@@ -77,6 +81,26 @@ def unmatched_classes(
     return findings
 
 
+def _misspelt(
+    uses: NDArray[np.int64], raters: list[str], settled: set[str], in_use: ValuesInUse
+) -> list[Finding]:
+    """A name that one rater uses now and then, and that is nearly that of a common class."""
+    classes, maps, findings = in_use.legend.classes.classes, uses.sum(axis=0), []
+    for k in np.flatnonzero(np.count_nonzero(uses, axis=0) == 1).tolist():
+        rare, rater = classes[k], raters[uses[:, k].argmax()]
+        common = compress(classes, maps >= _USUAL * maps[k])
+        usual = next((each for each in common if spelt_alike(rare.name, each.name)), None)
+        if usual and rater not in settled:
+            merged = dict.fromkeys([rare.value, usual.value], usual.value)
+            message = (
+                f"{rater} has the class {rare.name!r} in {counted(maps[k], 'image')}, and it may "
+                f"be a slip for {usual.name!r}. If so, correct the name, or pass "
+                f"{option(merged, rater)}. If not, pass {option(Way.SAVED, rater)}."
+            )
+            findings.append(Finding("", rater, Kind.UNMATCHED_CLASSES, message))
+    return findings
+
+
 def _all_pairs(cases: Sequence[AuditedCase], agreement: Agreement) -> PairCounts:
     """With a reference or an adjudicator too, whom the `agreement` leaves out."""
     if all(each.status.usable or each.status.dropped for case in cases for each in case.maps):
@@ -84,6 +108,12 @@ def _all_pairs(cases: Sequence[AuditedCase], agreement: Agreement) -> PairCounts
     kept = (np.array([not each.status.dropped for each in case.maps]) for case in cases)
     tables = (load_table(case.stem).keep(own) for case, own in zip(cases, kept, strict=True))
     return PairCounts.total([PairCounts.of(table) for table in tables])
+
+
+def _shown(index: int, legend: Legend) -> str:
+    """With the value that a name or a colour was given, since the options use it."""
+    saved, value = " or ".join(legend.sources[index]), legend.classes.classes[index].value
+    return saved if str(value) in saved.split() else f"{saved} (read as {value})"
 
 
 def _unnumbered(found: MapInks) -> bool:

@@ -4,22 +4,25 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
+from itertools import compress, permutations
 
 import numpy as np
 import pandas as pd
 
 from histoquorum.errors import InputError
+from histoquorum.io.names import spelt_alike
 from histoquorum.io.tables.cells import cell_key
 from histoquorum.io.tables.columns import Column, Columns
 from histoquorum.metrics.confusion import Scores
 from histoquorum.metrics.reliability.ratings import Indices
 from histoquorum.study.ratings.headers import ITEM, LABEL, RATER, REMARK, first_of, word_of
-from histoquorum.wording import listed
+from histoquorum.study.ratings.scales import Where
+from histoquorum.wording import counted, listed
 
 _NOT_A_RATER = re.compile(
     r"(.* )?(consensus|majority|mean|average|avg|median|mode|sum|total|final|agreement|agree|"
     r"difference|diff|kappa|truth|gold|reference|adjudicat.*)( .*)?|min|count|age|sex|gender|site|"
-    r"organ|stain|hospital|cent(er|re)|year|batch|cohort|split|size|psa"
+    r"organ|stain|hospital|cent(er|re)|year|batch|cohort|split|size|psa|block|section|fold"
 )
 _NOT_AN_ITEM = re.compile(r"(grand )?total|sum|mean|average|median|mode|count|sd|kappa|agreement")
 _KINDS_OF_PEOPLE = (
@@ -33,6 +36,7 @@ _KINDS_OF_PEOPLE = (
     "novice",
 )
 _FEW = 20
+_LEAST_GAP = 3  # grades that nobody gave
 
 
 def check_has_header(table: Columns) -> None:
@@ -117,6 +121,67 @@ def check_ranges(source: str, raters: Column, values: Scores) -> None:
                 f"raters go from {rest.min():g} to {rest.max():g}. Use one unit, or leave out a "
                 "column that is no rater with --skip-columns. If the table is right, give --scale."
             )
+
+
+def check_far_values(cells: Column, items: Column, values: Scores, where: Where) -> None:
+    """A number far from all others, its own item's too, as from a key that was pressed twice."""
+    distinct, counts = np.unique(values, return_counts=True)
+    for sign in (1, -1):
+        ranked, beyond = (sign * distinct)[::sign], len(values) - counts[::sign].cumsum()
+        far = np.diff(ranked) > np.maximum(ranked[:-1] - ranked[0], _LEAST_GAP)
+        rare = beyond[:-1] <= max(1, len(values) // _FEW)
+        if len(values) < _FEW or not (cuts := np.flatnonzero(far & rare)[:1]).size or not cuts[0]:
+            continue
+        odd = sign * values > ranked[cuts[0]]
+        share = np.bincount(items.codes, odd) / items.counts
+        if (alone := odd & (share[items.codes] <= 0.5)).any():
+            text, rest = cells[np.argmax(alone)], values[~odd]
+            raise InputError(
+                f"{where(text)} has {text}, while nearly all ratings go from {rest.min():g} to "
+                f"{rest.max():g}. Correct it, or give --missing={text} if it means no rating. If "
+                "the table is right, give --scale."
+            )
+
+
+def check_shift(source: str, raters: Column, items: Column, values: Scores) -> None:
+    """A rater who counts the grades from 0 where the others count from 1, or the reverse."""
+    if not 1 < len(raters.texts) <= _FEW:
+        return
+    for index, rater in enumerate(raters.texts):
+        own = raters.codes == index
+        theirs, rest = np.unique(values[own]), np.unique(values[~own])
+        step = rest[0] - theirs[0]
+        if abs(step) != 1 or 0 not in (rest[0], theirs[0]) or rest[-1] - theirs[-1] != step:
+            continue
+        given = np.full(len(items.texts), np.nan)
+        given[items.codes[own]] = values[own]
+        gaps = values[~own] - given[items.codes[~own]]
+        if (gaps == step).sum() > max(_FEW // 2, 2 * (gaps == 0).sum()):
+            raise InputError(
+                f"In {source}, {rater!r} goes from {theirs[0]:g} to {theirs[-1]:g}, while the "
+                f"other raters go from {rest[0]:g} to {rest[-1]:g}, and most ratings differ by "
+                "just that. Number the grades alike. If the table is right, give --scale."
+            )
+
+
+def check_rater_names(source: str, raters: Column, with_roles: Collection[str]) -> None:
+    """One slip in a name would make a rater of its own."""
+    named = [*zip(raters.texts, raters.counts.tolist(), strict=True)]
+    for (rare, few), (usual, many) in permutations(named if len(named) <= 100 else [], 2):
+        if 5 * few <= many and rare not in with_roles and spelt_alike(rare, usual):
+            raise InputError(
+                f"{source} has {counted(few, 'rating')} by {rare!r}, and {many:,} by {usual!r}. "
+                f"Write them alike if they are one rater. If not, list {rare!r} in --roles."
+            )
+
+
+def unshared_raters(raters: Column, opinions: Indices) -> list[str]:
+    """A note on those whose ratings can be compared with nobody's. `opinions` are sorted."""
+    item, rater = np.divmod(opinions[np.diff(opinions, prepend=-1) > 0], len(raters.texts))
+    shared = np.bincount(rater, np.bincount(item)[item] > 1, len(raters.texts))
+    alone = [*compress(raters.texts, shared == 0)]
+    note = f"No other rater rated any item of {listed(alone)}, so no agreement counts them."
+    return [note] * bool(alone and shared.any())
 
 
 def repeats_told_apart(source: str, item: str, opinions: Indices, spare: Sequence[Column]) -> str:

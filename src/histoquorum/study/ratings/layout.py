@@ -203,7 +203,8 @@ class Layout:
                 row = np.argmax(column.where(bool))
                 raise InputError(
                     f"{self.table.place(row)} has {column[row][:60]!r} in a column with no header. "
-                    "Give each column a header of its own, on one row, or delete the column."
+                    "Give each column a header of its own, on one row and with no merged cells, "
+                    "such as 'Anna round 2'. Or delete the column."
                 )
             self.uses[column] = "an item's ratings" if raters_in_rows else "a rater's ratings"
         if not columns or (len(columns) == 1 and not round_):

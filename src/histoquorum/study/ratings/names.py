@@ -1,6 +1,7 @@
 """The names of items, raters and labels: one spelling for each, in an order that people expect."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from itertools import repeat
 
@@ -10,6 +11,7 @@ from histoquorum.io.tables.cells import cell_key
 from histoquorum.io.tables.columns import Column
 
 _DIGITS = re.compile(r"(\d+)")
+_NO_SEPARATORS = str.maketrans("", "", "-_. ")
 
 
 def spelling_key(name: str) -> str:
@@ -38,12 +40,16 @@ def sorting_key(name: str) -> str:
 
 
 def in_order(column: Column) -> tuple[Column, list[str]]:
-    """The column numbered by `sorting_key`, and the first two names that have the same, if any."""
+    """The column numbered by `sorting_key`, and two names that may be one, if there are any.
+
+    Those differ only in leading zeros, or in what separates their parts.
+    """
     # One pass over all the names is several times as fast as one for each.
-    keys = sorting_key("\0".join([text.replace("\0", "") for text in column.texts])).split("\0")
+    joined = sorting_key("\0".join([text.replace("\0", "") for text in column.texts]))
+    keys, bare = joined.split("\0"), joined.translate(_NO_SEPARATORS).split("\0")
     order = np.array(sorted(range(len(keys)), key=keys.__getitem__), np.int64)
     texts, alike = np.array(column.texts, object)[order].tolist(), []
-    if len(set(keys)) < len(keys):
-        at = next(i for i in range(len(keys)) if keys[order[i]] == keys[order[i + 1]])
-        alike = texts[at : at + 2]
+    if len(set(bare)) < len(bare):
+        twice = Counter(bare).most_common(1)[0][0]
+        alike = [text for text, key in zip(column.texts, bare, strict=True) if key == twice][:2]
     return Column(column.header, np.argsort(order)[column.codes], texts), alike

@@ -42,6 +42,13 @@ class Scaled:
     positions: Scores | None
     reason: str  # a sentence on how the scale was found
 
+    @property
+    def numbers(self) -> Scores | None:
+        """Of each cell, if all the ratings are numbers."""
+        if any(isinstance(label, str) for label in self.labels):
+            return None
+        return np.array(self.labels, np.float64)[self.values] if self.labels else self.values
+
 
 def blank_cells(cells: Column, options: RatingOptions, ignore: Sequence[int]) -> NDArray[np.bool_]:
     """A label that `--order` lists is never a blank, nor is a minus among plus signs."""

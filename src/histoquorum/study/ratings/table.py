@@ -127,6 +127,8 @@ def read_rating_table(
     if entries.wide:
         doubts.check_wide_headers(table.source, rater.texts, parts.named)
         doubts.check_wide_items(table.source, item.texts)
+    else:
+        doubts.check_rater_names(table.source, rater, parts.named)
     notes += doubts.unlikely_voters(rater.texts, parts.named)
     scaled = read_scale(entries.label, options, where)
     if scaled.labels and not (options.scale or options.order):
@@ -135,10 +137,15 @@ def read_rating_table(
         notes += doubts.likely_slips(scaled.labels, said.counts)
     elif entries.wide and not (scaled.labels or options.scale):
         doubts.check_ranges(table.source, rater, scaled.values)
+    if (numbers := scaled.numbers) is not None and not (options.scale or options.order):
+        doubts.check_far_values(entries.label, item, numbers, where)
+        if scaled.labels:
+            doubts.check_shift(table.source, rater, item, numbers)
 
     order = np.argsort(opinions := item.codes * len(rater.texts) + rater.codes)
     if not np.diff(opinions[order]).all():  # only repeats need the slower sort
         order = np.argsort(opinions, kind="stable")
+    notes += doubts.unshared_raters(rater, opinions[order])
     groups = _groups(table, entries, item, grouping)
     ratings = Ratings(
         item.codes[order],

@@ -6,15 +6,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from histoquorum.choices import Part
-from histoquorum.io.names import name_key
+from histoquorum.io.names import name_key, spelt_alike
 from histoquorum.study.listing.files import CaseFiles, ClassFile
 from histoquorum.study.listing.folders import Entry, Sorted
 from histoquorum.study.listing.naming.words import (
     MAYBE_RATER,
     RATER_NAME,
+    VERSION,
     core_of,
     has_digit,
     loose_key,
+    specimen_key,
     words_of,
 )
 from histoquorum.study.listing.pairing import (
@@ -37,6 +39,7 @@ _TISSUE = re.compile(
     r"|normal|benign|malignant|cancer|background|(class|gleason|pattern)[\W_]*\d+",
     re.IGNORECASE,
 )
+_MOST_COMPARED = 20  # names with the same numbers
 _PLACES = {"left", "right", "top", "bottom", "upper", "lower", "centre", "center"}
 
 
@@ -136,9 +139,13 @@ def _refuse_unpaired(study: Sorted, pairs: list[Paired]) -> None:
 
 def _refuse_doubts(study: Sorted, pairs: list[Paired]) -> None:
     """Refuse names that pair, but that may well mean something else."""
-    if found := near_miss(pairs) or _same_numbers(pairs):
+    if found := near_miss(pairs) or _same_numbers(pairs) or _misspelt(pairs):
         raise PairingError(
             f"{found[0]} does not pair with {found[1]}, though their names are alike."
+        )
+    if found := _second_version(pairs):
+        raise PairingError(
+            f"{found[0]} may be another version of {found[1]}. Keep one of them in the study."
         )
     raters = sorted({each.rater for each in study.masks})
     if len(classes := [name for name in raters if _TISSUE.fullmatch(name)]) > 1:
@@ -173,6 +180,36 @@ def _same_numbers(pairs: list[Paired]) -> tuple[Path, Path] | None:
             file = first.setdefault(int(number[0]), pair.first)
             if teams[file.rater] is not teams[pair.first.rater]:
                 return pair.first.path, file.path
+    return None
+
+
+def _lone_masks(pairs: list[Paired]) -> list[Named]:
+    return [pair.first for pair in pairs if len(pair.files) == 1 and not pair.image]
+
+
+def _misspelt(pairs: list[Paired]) -> tuple[Path, Path] | None:
+    """A mask that pairs with nothing, and a case that lacks it and has nearly its name."""
+    if not (lone := _lone_masks(pairs)):
+        return None
+    by_numbers = defaultdict(list)
+    for pair in (pair for pair in pairs if pair.image or len(pair.files) > 1):
+        by_numbers[(*re.findall(r"\d+", specimen_key(pair.name)),)].append(pair)
+    for mask in lone:
+        key = specimen_key(mask.name)
+        numbers = (*re.findall(r"\d+", key),)
+        for pair in by_numbers[numbers][:_MOST_COMPARED] if numbers else []:
+            if mask.rater not in pair.files and spelt_alike(key, specimen_key(pair.name)):
+                return mask.path, pair.first.path
+    return None
+
+
+def _second_version(pairs: list[Paired]) -> tuple[Path, Path] | None:
+    """A mask that pairs with nothing, beside the one that it was copied or corrected from."""
+    marked = [mask for mask in _lone_masks(pairs) if VERSION.search(mask.name)]
+    files = {(f.rater, name_key(f.name)): f for p in pairs if marked for f in p.files.values()}
+    for mask in marked:
+        if first := files.get((mask.rater, name_key(VERSION.sub("", mask.name)))):
+            return mask.path, first.path
     return None
 
 

@@ -21,6 +21,12 @@ _TRAILING = re.compile(rf"(?:(?<!{_GAP}){_GAP}+(?:{_KIND})|\.(?:{_ENDING}))$", r
 _WORDS = re.compile(rf"{_GAP}+")
 _ZEROS = re.compile(r"(?<!\d)0+(?=\d)")
 
+# What a second version of a file gets at the end of its name, in a few languages.
+VERSION = re.compile(
+    rf"(?:{_GAP}+(?:copy|kopie|copie|copia|backup|old|new|final|corrected|fixed|edited|revised"
+    r"|v\d)(?: \(?\d\)?)?)+$",
+    re.IGNORECASE,
+)
 IMAGE_WORD = re.compile(_IMAGE, re.IGNORECASE)
 MASK_WORD = re.compile(_MASK, re.IGNORECASE)
 RATER_NAME = re.compile(rf"(?:\d\w\w{_GAP})?(?:{_RATER}){_GAP}?(?:\d+|[a-z])?", re.IGNORECASE)
