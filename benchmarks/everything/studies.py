@@ -1,4 +1,4 @@
-"""Studies: 3, 25 and 250 cores of 1500². Patches: 15, 150 and 1,500 of 200².
+"""Studies: 3, 25 and 250 cores of 1500². Tiles: 15, 150 and 1,500 of 200².
 Slides: 4,000², 14,000² and 44,272²."""
 
 import io
@@ -123,8 +123,8 @@ def measure(folder):
     ):
         row("`fuse` in a `cluster`", lambda s: hq.fuse(s, fresh(folder)), *peer)
 
-    patches = [hq.simulate(fresh(folder), cores=n, size=200, seed=SEED) for n in (15, 150, 1500)]
-    row("`fuse`, patches", lambda s: hq.fuse(s, fresh(folder)), *peer[:2], patches, typed("fuse"))
+    tiles = [hq.simulate(fresh(folder), cores=n, size=200, seed=SEED) for n in (15, 150, 1500)]
+    row("`fuse`, tiles", lambda s: hq.fuse(s, fresh(folder)), *peer[:2], tiles, typed("fuse"))
     sides = {write_study(fresh(folder), n, SEED).parents[1]: n for n in (4000, 14_000, 44_272)}
     row(
         "`fuse`, a slide's polygons",

@@ -45,7 +45,7 @@ def test_spellings_of_one_label_are_one_class(read):
     data = read(
         "image,label\na,N\u00e9crose\nb,Ne\u0301crose\nx/c,n\u00e9crose.\ny/c,N\u00e9crose\n"
     )
-    assert (data.labels, len(data.notes)) == (["N\u00e9crose"], 2)
+    assert (data.labels, data.notes[0].count(" is read as ")) == (["N\u00e9crose"], 2)
 
 
 def test_workbook_with_named_columns(read, tmp_path):
@@ -134,3 +134,12 @@ def test_published_tables(shared_data, tmp_path):
     assert read_labels(sicap, images=tmp_path, labels=["NC", "G3", "G4", "G5"]).exclusive
     data = read_labels(adp, images=tmp_path)
     assert (len(data.labels), data.codes.sum()) == (37, 7)
+
+
+def test_a_column_of_ticks_never_takes_the_place_of_a_diagnosis(read):
+    text = "Tiles;;\nFile name;Diagnosis;Checked\na.png;T;yes\nb.jpg;N;no\n"
+    with pytest.raises(InputError, match="column 'Diagnosis', or in the 0/1 columns Checked"):
+        read(text)
+    assert read(text, labels="Diagnosis").labels == ["N", "T"]
+    with pytest.raises(InputError, match="it starts with: Tile, Diagnosis, Checked"):
+        read(text.replace("File name", "Tile"))

@@ -109,3 +109,16 @@ def test_predict_refers_by_the_rate_and_labels_the_similar_pictures(tiles, tile,
     result = hq.classify_images(tmp_path / "old.hqc", new, tmp_path / "old", error_rate=0.3)
     assert result.metrics["referred"] == 1
     assert "does not hold their labels" in result.report.read_text()
+
+
+def test_a_picture_of_another_size_or_scale_is_referred(tiles, tile, tmp_path):
+    model = hq.fit_classifier(tiles, tmp_path / "model.hqc", image_mpp=0.5).out
+    (new := tmp_path / "new").mkdir()
+    usual = tile("tumour", 200)
+    Image.fromarray(usual).save(new / "a.png")
+    Image.fromarray(large := np.tile(usual, (3, 3, 1))).save(new / "b.png")
+    for mpp, referred in ((0.45, ["0", "1"]), (0.25, ["1", "1"])):
+        result = hq.classify_images(model, new, tmp_path / f"{mpp}", image_mpp=mpp, error_rate=0.5)
+        assert [row["refer"] for row in read_csv(result.out / "predictions.csv")] == referred
+    assert "another size or scale: 2 pictures (a.png, b.png)" in repr(result)
+    assert hq.load_classifier(model).predict([usual, large]).refer(0.5).tolist() == [False, True]

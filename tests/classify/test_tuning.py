@@ -229,6 +229,7 @@ def test_one_slide_is_never_said_to_be_held_out(tmp_path, monkeypatch):
     table.write_text(re.sub(r",s\d", ",s0", table.read_text()))
     shorten(monkeypatch, 1)
     assert "held out singly" in str(hq.fit_classifier(table, tmp_path / "m.hqc", recipe))
+    assert "too few steps" in hq.load_classifier(tmp_path / "m.hqc").warnings[-1]
 
 
 def test_several_labels_a_picture_are_tuned_on_whole_beside_other_features(tmp_path, monkeypatch):

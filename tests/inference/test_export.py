@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -49,3 +50,13 @@ def test_bioimageios_own_test_passes(exported, monkeypatch, tmp_path):
     summary = pytest.importorskip("bioimageio.core").test_model(exported / "rdf.yaml")
     assert summary.status == "passed", summary.format()
     assert any("Reproduce test outputs" in each.name for each in summary.details)
+
+
+def test_a_models_warning_goes_with_its_export(tmp_path):
+    card = shutil.copytree(EXPERTS.with_name("segmenter-v1"), tmp_path / "model") / "model.json"
+    stored = json.loads(card.read_text())
+    stored["training"]["warning"] = "It learned nothing."
+    card.write_text(json.dumps(stored))
+    out = hq.export(card.parent, tmp_path / "out").out
+    assert json.loads((out / "description.json").read_text())["warnings"] == ["It learned nothing."]
+    assert "It learned nothing." in (out / "README.md").read_text()

@@ -212,7 +212,7 @@ def test_small_objects_get_a_network_however_little_time_there_is(tmp_path):
     for model, expected in [(None, "vit"), ("experts", "experts")]:
         result = hq.train(tmp_path / "study", tmp_path / "m", model=model, device="cpu", **options)
         assert card(tmp_path / "m")["architecture"]["network"] == expected
-        assert ("too small for the experts" in repr(result)) == (model is None)
+        assert ("too small for --model experts" in repr(result)) == (model is None)
 
 
 def test_the_width_of_objects_by_hand():

@@ -279,3 +279,40 @@ def test_skipped_glass_is_never_scored_as_a_class(tmp_path, slide, stored):
         scores = hq.evaluate(out, tmp_path / "study", tmp_path / "scores", background=background)
         assert scores.metrics["unlabelled"][0] == (glass if background == "none" else 0)
         assert scores.metrics["confusion"][0][1] < 2 * TRUTH.size
+
+
+@pytest.mark.parametrize("level", [200, 240, 255])
+def test_nothing_on_a_dark_field_is_glass(level):
+    """Bright, flat objects of 400 µm, as in fluorescence."""
+    overview = np.full((200, 200, 3), 25, np.uint8)
+    overview[20:70, 20:70] = overview[100:150, 150:] = level
+    assert tissue_cover(overview, 8).all()
+    assert Tissue.find(overview, 8).cells.all()
+
+
+def test_the_reports_shares_and_areas_have_one_basis(tmp_path):
+    model, picture = variant(tmp_path / "model", microns=2), save(tmp_path / "a.png", PICTURE)
+    result = hq.predict(model, picture, tmp_path / "out", image_mpp=2)
+    (row,) = read_csv(result.out / "cases.csv")
+    area, tissue = float(row["mm2_pattern 3"]), float(row["tissue_mm2"])
+    assert f'{area / tissue:.1%}<div class="aside">{area:.3g} mm²' in result.report.read_text()
+
+
+def test_an_unknown_scale_can_be_skipped_and_a_stated_one_is_never_overruled(tmp_path, slide):
+    model = variant(tmp_path / "model", microns=2)
+    save(slide.with_name("plain.png"), PIECE)
+    with pytest.raises(hq.InputError, match=r"plain\.png does not state its scale"):
+        hq.predict(model, slide.parent, tmp_path / "out")
+    assert hq.predict(model, slide.parent, tmp_path / "out", skip_bad=True).metrics["skipped"] == 1
+    result = hq.predict(model, slide.parent, tmp_path / "out", image_mpp=1)
+    assert "state their own scale: slide (2)." in repr(result)
+
+
+def test_predictions_in_the_studys_place_are_refused(tmp_path):
+    out = hq.predict(MODEL, save(tmp_path / "a.png", PIECE), tmp_path / "out").out
+    save(tmp_path / "study/masks/a.png", VALUES[TRUTH])
+    with pytest.raises(hq.InputError, match="output of `predict`, so give it first"):
+        hq.evaluate(tmp_path / "study", out, tmp_path / "scores")
+    assert (
+        hq.evaluate(tmp_path / "study", out / "masks", tmp_path / "scores").metrics["images"] == 1
+    )

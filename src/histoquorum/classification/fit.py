@@ -79,6 +79,8 @@ def fit_classifier(request: FitRequest) -> Result:
         )
         outcome = _outcome(dataset, train, held_out, model)
         model.settings["held_out"] = without_nan(held_out_scores(outcome)) if outcome else {}
+        if hurried := hurry_warning([train.tuned.record] if train.tuned else []):
+            model.settings["hurried"] = True
         save_classifier(draft, model)
     pool.report("Training", 1, 1)
     done = "Only the train part was trained on. " * bool(used.split_by)
@@ -94,7 +96,7 @@ def fit_classifier(request: FitRequest) -> Result:
         summary = [*guessing_warning(outcome, recipe), *summary, _scored(outcome, model)]
     else:
         summary.insert(0, "There are too few pictures to test this classifier. Do not rely on it.")
-    return Result(out, metrics, [*hurry_warning([metrics.get("tuned")]), *summary, done])
+    return Result(out, metrics, [*hurried, *summary, done])
 
 
 def _outcome(

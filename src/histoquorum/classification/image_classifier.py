@@ -1,7 +1,7 @@
 """A trained classifier of pictures, opened for use."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,9 +22,9 @@ from histoquorum.experts.classifier import Explanation, GPExpertsClassifier
 from histoquorum.features.names import TUNED
 from histoquorum.features.space import FeatureSpace
 from histoquorum.io.images.brightness import Brightness
-from histoquorum.io.images.pictures import array_to_rgb
+from histoquorum.io.images.pictures import Frame, array_to_rgb, image_frame
 from histoquorum.metrics.classification import decide, decision_confidence
-from histoquorum.metrics.referral import Referral
+from histoquorum.metrics.referral import UNFAMILIAR, Referral
 from histoquorum.runs.parallel import worker_count
 from histoquorum.wording import listed
 
@@ -80,7 +80,8 @@ class ImageClassifier:
         scores = self.settings.get("held_out")
         guesses = isinstance(scores, dict) and scores.get("better_than_guessing") is False
         warning = "In its test, this model was not clearly better than guessing. Do not rely on it."
-        return [warning] * guesses
+        hurried = self.settings.get("hurried") is True
+        return [warning] * guesses + ["This model was tuned for too few steps."] * hurried
 
     @cached_property
     def extractors(self) -> dict[str, Extractor]:
@@ -127,10 +128,15 @@ class ImageClassifier:
         )
         for position, problem in extracted.problems.items():
             raise InputError(f"pictures[{position}]: {problem}")
-        return self.classify(extracted, None)
+        frames = [image_frame(s) if isinstance(s, Path) else Frame(s.shape[:2]) for s in sources]
+        return self.classify(extracted, None, [*map(self.tile.differs_from, frames)])
 
-    def classify(self, extracted: Extracted, workers: int | None) -> Classification:
+    def classify(
+        self, extracted: Extracted, workers: int | None, odd: Sequence[bool] | bool = False
+    ) -> Classification:
+        """`odd` marks the pictures of another size or scale, which the features may not show."""
         explanation, known = self._explain(extracted, workers), self.training_images
+        np.maximum(explanation.uncertainty, UNFAMILIAR, out=explanation.uncertainty, where=odd)
         probabilities = explanation.probabilities
         rule = probabilities, self.exclusive, self.shares
         own = [list(compress(self.labels, row)) for row in decide(*rule)]

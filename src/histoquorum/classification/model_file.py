@@ -106,7 +106,10 @@ def load_classifier(
     """
     path, moved = Path(path), split_features(features) if features else None
     if not path.is_file():
-        raise InputError(f"{path} is not a file. Give the model that `classify fit` wrote.")
+        segmenter = " For a segmenter, use `predict`." * (path / "model.json").is_file()
+        raise InputError(
+            f"{path} is not a file. Give the model that `classify fit` wrote." + segmenter
+        )
     try:
         with zipfile.ZipFile(path) as archive:
             header = _header(archive, path)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from histoquorum.classification.slides.outputs import write_slide
 from histoquorum.classification.slides.tiles import Grid, TileSize
 from histoquorum.errors import BadFilesError, InputError
 from histoquorum.experts.classifier import Explanation
+from histoquorum.io.images.pictures import image_frame
 from histoquorum.io.images.slides import is_slide
 from histoquorum.io.tables.table import column_key, read_table, write_table
 from histoquorum.metrics.referral import Referral
@@ -97,7 +99,8 @@ def classify_images(request: ClassifyRequest) -> ClassifyResult:
         names = [path_from(root, paths[index]) for index in extracted.kept]
         for name, index, digest in zip(names, extracted.kept, extracted.digests, strict=True):
             note_source(stage, name, paths[index], digest)
-        found = loaded.classify(extracted, request.workers) if names else None
+        odd = [_is_odd(paths[index], loaded.tile, request.image_mpp) for index in extracted.kept]
+        found = loaded.classify(extracted, request.workers, odd) if names else None
         if found:
             write_predictions(
                 stage.path / _PICTURES,
@@ -128,6 +131,11 @@ def classify_images(request: ClassifyRequest) -> ClassifyResult:
         )
     metrics = {"images": len(names), "slides": len(slides), "skipped": len(skipped)}
     summary = [*loaded.warnings, *list_skipped(skipped), *pictures.notes]
+    if any(odd):
+        summary.append(
+            f"The model was trained on pictures of {loaded.tile.describe()}. Referred for another "
+            f"size or scale: {counted(sum(odd), 'picture')} ({listed([*compress(names, odd)], 3)})."
+        )
     if slides:
         summary += _describe_slides(slides, loaded.tile, out)
     if found:
@@ -144,6 +152,11 @@ def _tile_size(own: TileSize, request: ClassifyRequest) -> TileSize:
     if own.shape and shape != own.shape:
         raise InputError(f"{request.model} was trained on {own.describe()}. Leave out --tile.")
     return TileSize(shape, model_mpp(Path(request.model), own.mpp, request.mpp, request.image_mpp))
+
+
+def _is_odd(path: Path, size: TileSize, image_mpp: float | None) -> bool:
+    frame = image_frame(path)
+    return size.differs_from(replace(frame, mpp=frame.mpp or image_mpp))
 
 
 def _plan_slides(

@@ -55,6 +55,7 @@ def write_package(
     free = [{"id": axis, "size": {"min": 2 * step, "step": step}} for axis in "yx"]
     same = [{"id": a, "size": {"tensor_id": INPUT, "axis_id": a}, "halo": _HALO} for a in "yx"]
     readme = _README.format(network=network, scale=scale["in_words"], tile=tile["side"])
+    readme += "".join(f"\n**{warning}**\n" for warning in description["warnings"])
     (folder / "README.md").write_text(readme, encoding="utf-8")
     names = [each["name"] for each in description["classes"]]
     package = {

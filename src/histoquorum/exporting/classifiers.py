@@ -58,6 +58,7 @@ def export_classifier(path: Path, folder: Path) -> list[str]:
     description |= describe_input(network.describing.normalisation, model.brightness)
     write_onnx(folder, graph, description)
     return [
+        *model.warnings,
         f"{GRAPH} takes RGB values from 0 to 255, and gives each label's probability.",
         f"Labels: {listed(model.labels)}.",
         description["scale"]["in_words"],
@@ -73,6 +74,7 @@ def _describe(model: ImageClassifier, encoder: TunedEncoder) -> dict[str, Any]:
         "classes": [{"name": label} for label in model.labels],
         "exclusive": model.exclusive,
         "balanced_by": None if model.shares is None else model.shares.tolist(),
+        "warnings": model.warnings,
         "scale": {
             "microns_per_pixel": tile.mpp,
             "picture": tile.shape,

@@ -83,4 +83,5 @@ def _describe(card: ModelCard) -> dict[str, Any]:
         },
         "tile": {"side": card.tile, "multiple_of": STRIDE},
         "calibrated": card.calibrated,
+        "warnings": card.warnings,
     }

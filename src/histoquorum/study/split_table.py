@@ -18,6 +18,8 @@ IMAGE_COLUMNS = (
     "image",
     "image_name",
     "filename",
+    "file name",
+    "image name",
     "file",
     "path",
     "image_id",

@@ -7,7 +7,9 @@ from pathlib import Path
 from histoquorum.errors import InputError
 from histoquorum.io.tables.cells import flag, is_missing, usual_spellings
 from histoquorum.io.tables.table import MissingColumnsError, Table, column_key, read_table
+from histoquorum.study.ratings.headers import LABEL, word_of
 from histoquorum.study.split_table import IMAGE_COLUMNS
+from histoquorum.wording import listed
 
 LABEL_COLUMNS = ("label", "labels", "class")
 
@@ -35,6 +37,11 @@ def label_columns(
             return found, False
     # Mostly, not wholly: a column with one mistyped cell must be reported, not passed over.
     if found := [header for header in free if _holds_flags(table, header, share=0.75)]:
+        if rivals := [h for h in free if h not in found and word_of(h) in LABEL]:
+            raise InputError(
+                f"In {table.path}, the labels may be in the column {rivals[0]!r}, or in the 0/1 "
+                f"columns {listed(found)}. Name them with --labels."
+            )
         return found, True
     raise InputError(
         f"{table.path} needs a column named label, or a 0/1 column for each label; it has: "

@@ -24,9 +24,10 @@ from histoquorum.study.listing.finder import ImageFinder
 from histoquorum.study.listing.groups import Grouping, same_groups, usual_column
 from histoquorum.study.listing.parts import PART_COLUMNS, part_folders, part_named
 from histoquorum.study.listing.table import parts_of
+from histoquorum.study.ratings.doubts import likely_slips
 from histoquorum.study.ratings.layout import names_in
 from histoquorum.study.split_table import own_split
-from histoquorum.wording import counted
+from histoquorum.wording import counted, listed
 
 MAX_LABELS = 200
 MAX_IMAGES = 500_000
@@ -291,7 +292,8 @@ def _read_table(
             examples.append(example)
             notes += [f"Row {at} repeats row {line} and counts once." for at, _ in repeats]
     for header, spelling in spellings.items():
-        notes += [f"In {header}, {a!r} is read as {b!r}." for a, b in spelling.items() if a != b]
+        if others_read := [f"{a!r} is read as {b!r}" for a, b in spelling.items() if a != b]:
+            notes.append(f"In {header}, {listed(others_read, 3)}.")
     if lists:
         notes.append(f"Cells such as {max(lists, key=len)!r} are read as lists of labels.")
     elif odd := [e for example in examples for e in example.labels if ";" in e or "|" in e]:
@@ -328,13 +330,14 @@ def describe_data(data: LabelledImages) -> list[str]:
     """How the input was read, so that a misreading cannot pass unseen."""
     counts = zip(data.labels, data.codes.sum(axis=0), strict=True)
     kind = "one class each" if data.exclusive else "any number of labels each"
-    listed = ", ".join(f"{label} ({count:,})" for label, count in counts)
+    sizes_of_labels = ", ".join(f"{label} ({count:,})" for label, count in counts)
     groups = {example.group for example in data.examples}
     parts = Counter(example.part for example in data.examples)
     sizes = ", ".join(f"{parts[part]:,} {part}" for part in Part if parts[part])
     return [
         *list_skipped(data.problems),
-        f"{len(data.examples):,} pictures, {kind}: {listed}",
+        f"{len(data.examples):,} pictures, {kind}: {sizes_of_labels}",
+        *likely_slips(data.labels, data.codes.sum(axis=0), "picture"),
         f"Groups: {len(groups):,}, by {data.grouped_by}."
         if data.grouped_by
         else "No patient or slide groups: accuracy and confidence may be too high for new slides.",

@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 
 from histoquorum.errors import InputError
 from histoquorum.geometry.tissue import Pixels
-from histoquorum.io.images.pictures import image_frame
+from histoquorum.io.images.pictures import Frame, image_frame
 from histoquorum.io.images.slides import Slide
 from histoquorum.study.slides import enlargement
 
 MAX_TILES = 2_000_000
 _USUAL_SHARE = 0.9  # tiles cut from an image's edge may be smaller than the rest
 _SAME_SCALE = 1.15  # scanners at one magnification differ by less
+_OTHER_SIZE, _OTHER_SCALE = 2, 1.5
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,13 @@ class TileSize:
         if not all(0 < number < 1e6 for number in [*(shape or ()), mpp or 1]):
             raise ValueError("its tiles have no size")
         return cls((int(shape[0]), int(shape[1])) if shape else None, mpp or None)
+
+    def differs_from(self, frame: Frame) -> bool:
+        """Whether a picture has clearly another size or scale, so that its label is a guess."""
+        sizes = zip(sorted(frame.shape), sorted(self.shape or ()), strict=False)
+        scale = frame.mpp / self.mpp if frame.mpp and self.mpp else 1
+        other_size = any(max(pair) >= _OTHER_SIZE * min(pair) for pair in sizes)
+        return other_size or max(scale, 1 / scale) >= _OTHER_SCALE
 
     def describe(self) -> str:
         size = "{1}×{0} pixels".format(*self.shape) if self.shape else "many sizes"

@@ -101,7 +101,8 @@ def find_header(
         return grids[best], found[best]
     if len(failures) == len(grids) > 0 or (failures and is_workbook(path)):
         raise failures[0]
-    widest = max((row for top in tops.values() for row in top[:5]), key=len, default=[])
+    filled = ([*filter(None, row)] for top in tops.values() for row in top[:5])
+    widest = max(filled, key=len, default=[])
     raise MissingColumnsError(
         f"{path} needs a header row with the columns {', '.join([*required, *one_of[:1]])}; "
         f"it starts with: {', '.join(widest[:12])[:200] or '(nothing)'}."

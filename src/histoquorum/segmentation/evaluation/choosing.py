@@ -55,6 +55,11 @@ def choose_images(predicted: Predictions, study: Study, request: EvaluateRequest
             f"{related} of the scored images share a group with training images, so a patient "
             "may be on both sides."
         )
+    if predicted.training_groups and not any(case.group for case in scored):
+        notes.append(
+            "The model's training knew patients or slides, but this study names none. So the "
+            "intervals may be too narrow: give the study's table, or --group-pattern."
+        )
     files = {path.resolve() for path in masks.values()}
     own = sorted({r for c in scored for r, p in c.mask_files.items() if p.resolve() in files})
     named = study.roles.reference

@@ -25,6 +25,7 @@ from histoquorum.segmentation.evaluation.predictions import (
     decode_predictions,
     list_predictions,
     names_predictions,
+    written_by_predict,
 )
 from histoquorum.segmentation.evaluation.scores import case_row, compare_with_raters, score_against
 from histoquorum.segmentation.evaluation.summary import name_reference, summarise_scores
@@ -125,6 +126,11 @@ def evaluate(request: EvaluateRequest) -> Result:
 
 def _inputs(request: EvaluateRequest, read_as: list[str]) -> tuple[Predictions, Study]:
     predicted = list_predictions(Path(request.predictions))
+    if predicted.seen is None and written_by_predict(request.study):
+        raise InputError(
+            f"{request.study} is the output of `predict`, so give it first, and then the study. "
+            "To score against its masks, name its folder masks."
+        )
     own = [*filter(names_predictions, read_as)]
     request = replace(request, read_as=(*filterfalse(names_predictions, read_as),))
     # Another tool's values, and those that the user moves, need not be the study's.

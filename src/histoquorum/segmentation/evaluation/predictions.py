@@ -99,6 +99,11 @@ def names_predictions(read_as: str) -> bool:
     return name_key(re.split("[:/]", read_as)[0]) == PREDICTION
 
 
+def written_by_predict(study: str | Path | Study) -> bool:
+    parts = ("run.json", "masks", "uncertainty")
+    return not isinstance(study, Study) and all(Path(study, part).exists() for part in parts)
+
+
 def list_predictions(path: Path) -> Predictions:
     if not path.exists():
         raise InputError(f"{path} does not exist.")

@@ -70,11 +70,12 @@ def choose_precision(
         digest = file_digest(folder / RANGES) if layers else None
         candidate = GraphCard(graph.sha256, digest, reduced)
         engine = CpuEngine(stored_graph(folder, candidate))
+        how = f"a mix of {engine.arithmetic}" if layers else engine.arithmetic
         after, _ = _scores(_logits(engine, trial), truth, trial.labels)
         lost = np.nan_to_num(before - after)[:, areas >= _FEWEST_PIXELS]
         if lost.max() <= _MOST_LOST and lost.mean(axis=1).max() <= _MOST_LOST_ON_AVERAGE:
             return candidate, (
-                f"CPUs will predict in {engine.arithmetic}{remark}: on {len(truth)} crops, "
+                f"CPUs will predict in {how}{remark}: on {len(truth)} crops, "
                 f"no class lost more than {max(lost.max(), 1e-4):.4f} of its Dice.{refusal}"
             )
         worst = np.flatnonzero(areas >= _FEWEST_PIXELS)[lost.max(axis=0).argmax()]

@@ -1,6 +1,6 @@
 """The table, summary and page of `predict`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -43,11 +43,20 @@ def case_rows(
     ]
 
 
-def _tissue_cells(classes: ClassSet, receipt: Receipt) -> Row:
-    """Areas in mm², without the glass that a mask takes in at the tissue's edge."""
+def _tissue_areas(receipt: Receipt) -> list[float]:
+    """In mm², without the glass that a mask takes in at the tissue's edge; none with no scale."""
     if not (shares := receipt.get("on_tissue")) or not receipt["mpp"]:
+        return []
+    return [in_mm2(n, receipt["mpp"]) for n in np.multiply(receipt["areas"], shares).tolist()]
+
+
+def _shown_areas(receipt: Receipt) -> Sequence[float]:
+    return tissue if any(tissue := _tissue_areas(receipt)) else receipt["areas"]
+
+
+def _tissue_cells(classes: ClassSet, receipt: Receipt) -> Row:
+    if not (areas := _tissue_areas(receipt)):
         return {}
-    areas = [in_mm2(n, receipt["mpp"]) for n in np.multiply(receipt["areas"], shares).tolist()]
     named = zip(classes.classes, areas, strict=True)
     return {"tissue_mm2": sum(areas)} | {f"mm2_{c.name}": a for c, a in named if not c.background}
 
@@ -96,7 +105,7 @@ def write_report(
         "segmentation/prediction.html",
         result=result,
         warnings=warnings,
-        rows=ranked,
+        rows=[row | {"shown_areas": _shown_areas(receipts[row["image"]])} for row in ranked],
         for_scripts=write_cases(stage, classes, ranked, receipts, images, segmenter.brightness),
     )
 

@@ -33,6 +33,7 @@ from histoquorum.study.grades import Grader
 from histoquorum.study.legend.classes_table import write_classes
 from histoquorum.study.listing.pictures import Pictures, list_pictures
 from histoquorum.study.study import Study
+from histoquorum.wording import listed
 
 _PICTURES_AT_ONCE = 3
 _SMALL_PIXELS, _HUGE_PIXELS = 2**22, 2**25  # at the network's scale, and at the picture's own
@@ -63,7 +64,7 @@ def predict(request: PredictRequest) -> Result:
         if not current_cluster():  # whose workers may have a device that this machine lacks
             check_device(card, request.device)
         earlier = _keep_earlier(stage, segmenter, images)
-        jobs, problems = _plan(images, scaling, image_mpp, stage)
+        jobs, problems = _plan(images, scaling, request, stage)
         work = Predictor(segmenter, request.geojson, out, stage.path, stage.scratch)
         outcomes = list(Pool(_at_once(jobs), request.progress).map(work, jobs, "Predicting"))
         named = dict(zip((job.name for job in jobs), outcomes, strict=True))
@@ -83,6 +84,7 @@ def predict(request: PredictRequest) -> Result:
         reused = sum(not each.fresh for each in done.values())
         summary = summarise(card.classes, scaling, rows, reused, len(earlier), len(problems))
         summary = [*card.warnings, *summary, *grader.notes(card.classes), *pictures.notes]
+        summary += _own_scales(jobs, image_mpp)
         result = Result(out, {"images": len(rows), "skipped": len(problems)}, summary)
         write_table(stage.path / "cases.csv", list({key: 0 for row in rows for key in row}), rows)
         slides = any(file.endswith(".tif") for each in done.values() for file in each.staged)
@@ -134,22 +136,38 @@ def _keep_earlier(
 
 
 def _plan(
-    images: Mapping[str, Path], scaling: Scaling, image_mpp: float | None, stage: Stage
+    images: Mapping[str, Path], scaling: Scaling, request: PredictRequest, stage: Stage
 ) -> tuple[list[PredictionJob], dict[str, str]]:
     """Read every header first, so that a missing scale stops the run before hours are spent."""
     jobs, problems = [], {}
     for name, path in images.items():
         try:
-            source = ImageHeader.of(path, image_mpp)
+            source = ImageHeader.of(path, request.image_mpp)
         except InputError as error:
+            problems[name] = str(error)
+            continue
+        try:
+            working = working_shape(source, scaling)
+        except InputError as error:
+            if not request.skip_bad:
+                raise
             problems[name] = str(error)
             continue
         published = stage.finished.get("images", {}).get(name, {})
         has_polygons = stage.finished.get("settings", {}).get("geojson", False)
-        jobs.append(
-            PredictionJob(name, source, working_shape(source, scaling), published, has_polygons)
-        )
+        jobs.append(PredictionJob(name, source, working, published, has_polygons))
     return jobs, problems
+
+
+def _own_scales(jobs: list[PredictionJob], image_mpp: float | None) -> list[str]:
+    """A note on the files whose stated scale differs from the option's."""
+    other = [
+        f"{job.name} ({own:.4g})"
+        for job in jobs
+        if image_mpp and (own := job.source.mpp) and not math.isclose(own, image_mpp, rel_tol=0.05)
+    ]
+    note = f"--image-mpp is not used for files that state their own scale: {listed(other, 3)}."
+    return [note] * bool(other)
 
 
 def _at_once(jobs: list[PredictionJob]) -> int:

@@ -7,8 +7,8 @@ from histoquorum.networks.learning.sampling import likeliest
 from histoquorum.segmentation.training.examples import Examples
 
 SMALL_OBJECTS = (
-    "The model is a fine-tuned transformer, since the objects are too small for the experts, "
-    "who are otherwise chosen when there is no GPU and so little time."
+    "The model is a fine-tuned transformer, since the objects are too small for --model experts, "
+    "which is otherwise chosen when there is no GPU and so little time."
 )
 _LEAST_WIDTH = 21  # a patch and a half
 _SAMPLE = 50  # examples

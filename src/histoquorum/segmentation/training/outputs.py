@@ -111,7 +111,7 @@ def _too_little(fitted: FittedModel) -> str | None:
         return (
             f"The model learned nothing from its {fitted.work}: even on its training images it is "
             f"no better than guessing. Do not use it. {advice}, and check that the masks have "
-            "two classes and fit their images."
+            "two or more classes and fit their images."
         )
     if fitted.history[-1].get("step", TOO_FEW_STEPS) < TOO_FEW_STEPS:
         return (

@@ -208,11 +208,11 @@ def repeats_told_apart(source: str, item: str, opinions: Indices, spare: Sequenc
     return ""
 
 
-def likely_slips(labels: Sequence[str | int], counts: Indices) -> list[str]:
+def likely_slips(labels: Sequence[str | int], counts: Indices, of: str = "rating") -> list[str]:
     """Notes on rare labels that are spelt almost like a common one."""
     usual = {cell_key(str(label)): index for index, label in enumerate(labels)}
     return [
-        f"The label {labels[index]!r} ({counts[index]:,} of the ratings) is counted apart from "
+        f"The label {labels[index]!r} ({counts[index]:,} of the {of}s) is counted apart from "
         f"{labels[usual[close]]!r}. Correct it if it is a slip."
         for key, index in usual.items()
         for close in get_close_matches(key, usual, cutoff=0.8)
