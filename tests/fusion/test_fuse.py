@@ -59,9 +59,13 @@ def test_results_do_not_depend_on_workers_threads_or_processes(tmp_path, monkeyp
     study = hq.simulate(tmp_path / "study", cores=8, size=200)
 
     def results(name, workers):
-        hq.fuse(study, tmp_path / name, workers=workers, posteriors=True)
+        out = hq.fuse(study, tmp_path / name, workers=workers, posteriors=True).out
+        # Now and then, ISA-L packs the same pixels into other bytes.
+        read = {".tif": tifffile.imread, ".png": load}
         return {
-            path: data for path, data in snapshot(tmp_path / name).items() if path.stem != "run"
+            path: read[path.suffix](out / path).tobytes() if path.suffix in read else data
+            for path, data in snapshot(out).items()
+            if path.stem != "run"
         }
 
     alone = results("one", 1)
