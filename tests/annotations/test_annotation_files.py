@@ -307,11 +307,21 @@ def test_a_slip_in_one_files_class_name_never_becomes_a_class(tmp_path):
             (path := tmp_path / f"study/masks/{rater}/{image}.geojson").parent.mkdir(
                 parents=True, exist_ok=True
             )
-            path.write_text(json.dumps([feature(name, ring(5, 5, 20 + len(rater), 20))]))
+            path.write_text(
+                json.dumps(
+                    [
+                        feature(name, ring(5, 5, 20 + len(rater), 20)),
+                        feature("Vessel", ring(30, 5, 40, 20)),
+                    ]
+                )
+            )
         save(tmp_path / f"study/images/{image}.png", photo(SHAPE))
     with pytest.raises(hq.InputError, match=r"'Tumro' in 1 image.*--read-as chen:1=1,2=1"):
         hq.fuse(tmp_path / "study", tmp_path / "out")
-    for read_as, names in (("chen:1=1,2=1", ["Tumor"]), ("chen:saved", ["Tumor", "Tumro"])):
+    for read_as, names in (
+        ("chen:1=1,2=1", ["Tumor", "Vessel"]),
+        ("chen:saved", ["Tumor", "Tumro", "Vessel"]),
+    ):
         assert (
             hq.fuse(tmp_path / "study", tmp_path / "out", read_as=read_as).classes.names[1:]
             == names

@@ -200,7 +200,11 @@ def by_redness(rare_from):
 @on_x86
 @pytest.mark.parametrize(
     ("rare", "rare_from", "int8", "said"),
-    [(255, 192, True, "in a mix of int8"), (129, 124, False, "4 lost"), (0, 192, False, "the crops lack")],
+    [
+        (255, 192, True, "in a mix of int8"),
+        (129, 124, False, "4 lost"),
+        (0, 192, False, "the crops lack"),
+    ],
 )
 def test_int8_is_used_only_if_even_a_rare_class_is_known_to_bear_it(
     tmp_path, monkeypatch, rare, rare_from, int8, said

@@ -99,7 +99,7 @@ def test_classes_are_matched_by_name(tmp_path):
 def test_two_spellings_of_one_class_stop_the_run(tmp_path):
     classes_file(tmp_path / "tool/classes.csv", bg=0, tumor=1)
     own = classes_file(tmp_path / "own.csv", bg=0, tumour=1)
-    with pytest.raises(hq.InputError, match="study has tumour, the predictions have tumor"):
+    with pytest.raises(hq.InputError, match=r"have 1 where the study has 1 \(tumour\)"):
         run(tmp_path, {"a": {"x": stripes(50, 50)}}, {"a": stripes(50, 50)}, classes=own)
 
 
@@ -207,6 +207,48 @@ def test_a_tools_classes_file_does_not_rename_the_study(tmp_path, values):
     (tmp_path / "tool/classes.csv").write_text(text)
     drawn = {"a": {"x": stripes(70, 30, values=(0, 255))}}
     assert run(tmp_path, drawn, {"a": stripes(72, 28, values=values)}).metrics["accuracy"] == 0.98
+
+
+def test_a_rare_value_that_the_study_lacks_is_placed_with_the_rest(tmp_path):
+    drawn = {"a": {"x": stripes(20, 17, 3, 60, values=(0, 1, 3, 4))}}
+    moved, _ = following_the_advice(tmp_path, drawn, {"a": stripes(20, 17, 3, 60)})
+    assert moved["accuracy"] == 1
+
+
+def test_a_weak_tools_inverted_masks_are_all_put_right_at_once(tmp_path):
+    drawn = {name: {"x": stripes(96, 4)} for name in "ab"}
+    predicted = {"a": stripes(96, 4, values=(1, 0)), "b": stripes(10, 90)}
+    moved, _ = following_the_advice(tmp_path, drawn, predicted)
+    assert moved["accuracy"] == pytest.approx((1 + 0.86) / 2)
+
+
+def test_every_synonym_is_offered_at_once_and_half_an_answer_is_asked_again(tmp_path):
+    classes_file(tmp_path / "tool/classes.csv", bg=0, G3=1, G4=2)
+    own = classes_file(tmp_path / "own.csv", bg=0, three=3, four=4)
+    drawn, predicted = (
+        {"a": {"x": stripes(50, 30, 20, values=(0, 3, 4))}},
+        {"a": stripes(50, 30, 20)},
+    )
+    for read_as in ([], ["prediction:1=3"]):
+        with pytest.raises(hq.InputError, match="prediction:1=3,2=4"):
+            run(tmp_path, drawn, predicted, classes=own, read_as=read_as)
+
+
+@pytest.mark.parametrize("declared", [False, True])
+def test_a_tools_value_may_be_one_that_the_study_ignores(tmp_path, declared):
+    if declared:
+        classes_file(tmp_path / "tool/classes.csv", _0=0, _1=1, _2=2, _3=3)
+    drawn, predicted = (
+        {"a": {"x": stripes(40, 30, 20, 10)}},
+        {"a": stripes(40, 30, 18, 12, values=(1, 2, 3, 0))},
+    )
+    with pytest.raises(hq.InputError, match="1=0,2=1,3=2, with a pair for 0 too"):
+        run(tmp_path, drawn, predicted, ignore=3)
+    result = run(tmp_path, drawn, predicted, ignore=3, read_as="prediction:0=3,1=0,2=1,3=2")
+    assert result.metrics["accuracy"] == pytest.approx(88 / 90)
+    if not declared:
+        with pytest.raises(hq.InputError, match="no pair for the predictions' 0"):
+            run(tmp_path, drawn, predicted, ignore=3, read_as="prediction:1=0,2=1,3=2")
 
 
 def test_one_inverted_prediction_is_asked_about(tmp_path):

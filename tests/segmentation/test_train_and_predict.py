@@ -177,7 +177,7 @@ def test_patients_stay_on_one_side_and_seen_images_are_not_scored(study, model, 
     assert seen["renamed"] == seen[trained] == "train"
 
     for source in (tmp_path / "out", tmp_path / "out/masks"):
-        hq.evaluate(source, study, tmp_path / "scores")
+        assert "this study names none" in repr(hq.evaluate(source, study, tmp_path / "scores"))
         scored = [row["image"] for row in read_csv(tmp_path / "scores/cases.csv")]
         assert scored == [row["image"] for row in split if row["part"] == "test"]
     assert hq.evaluate(source, study, tmp_path / "all", include_seen=True).metrics["images"] == 10

@@ -11,6 +11,9 @@ from histoquorum.errors import InputError
 from histoquorum.io.tables.cells import as_seen
 
 _UNSAFE_IN_FILE_NAMES = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^\.')
+_WORD = re.compile(r"[^\W\d_]+|\d+")
+_TITLE = re.compile(r"^(dr|prof)\b")
+_OPPOSITES = re.compile(r"^(m[ia]cro|hyp(o|er)|int(ra|er))")
 
 
 def name_key(name: str) -> str:
@@ -19,18 +22,28 @@ def name_key(name: str) -> str:
 
 
 def spelt_alike(first: str, second: str) -> bool:
-    """Whether one word differs by about a letter. Numbers and short codes tell things apart."""
-    own, other = (re.findall(r"[^\W\d_]+|\d+", name_key(name)) for name in (first, second))
+    """Whether names differ only in spacing, a title, or about one letter of one word.
+
+    Numbers and short codes tell things apart, and so do the prefixes that make an opposite.
+    """
+    own, other = (_WORD.findall(_TITLE.sub("", name_key(name))) for name in (first, second))
+    if own == other:
+        return first != second and any(map(str.isalpha, own)) and _signs(first) == _signs(second)
     differ = [pair for pair in zip(own, other, strict=False) if pair[0] != pair[1]]
     if len(own) != len(other) or len(differ) != 1:
         return False
     a, b = sorted(differ[0], key=len)
     if not (a + b).isalpha() or len(a) < 3 or len(b) - len(a) > 1 or set(a + b) <= set("ivx"):
         return False
-    if b == f"a{a}":  # the opposite, as in atypical
+    if b == f"a{a}" or _OPPOSITES.sub("", a) == _OPPOSITES.sub("", b):
         return False
-    matcher = SequenceMatcher(None, a, b)
-    return matcher.ratio() >= 0.8 or (sorted(a) == sorted(b) and matcher.ratio() >= 0.75)
+    swapped = (a[:i] + a[i + 1] + a[i] + a[i + 2 :] for i in range(len(a) - 1))
+    return b in swapped or SequenceMatcher(None, a, b).ratio() >= 0.8
+
+
+def _signs(name: str) -> list[str]:
+    """Such as the plus of CD8+, but no mere separator."""
+    return re.findall(r"[^\w\s.\-]|-(?!\w)", name)
 
 
 def unpadded(name: str) -> str:

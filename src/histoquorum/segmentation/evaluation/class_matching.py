@@ -11,7 +11,6 @@ from histoquorum.wording import listed
 
 @dataclass(frozen=True)
 class ClassMatching:
-    model: ClassSet  # the predictions' own classes; the study's, if they have none
     classes: ClassSet  # those that are scored: the study's, then any that only the model has
     places: dict[int, int]  # for each of the model's class indices, one among those
     model_only: list[int]
@@ -19,32 +18,25 @@ class ClassMatching:
     notes: list[str]
     by_name: bool = False  # both sides named every class that they share, so nothing was assumed
 
-    def as_values(self, moves: Moves) -> Moves:
-        """Moves between the scored classes, from the predictions' values to the study's."""
-        return {
-            each.value: self.classes.classes[moves[self.places[k]]].value
-            for k, each in enumerate(self.model.classes)
-            if self.places[k] in moves
-        }
-
 
 def match_classes(model: ClassSet | None, study: ClassSet, pairs: Moves) -> ClassMatching:
     """By the user's `pairs` of values; by name; background with background; and then by value."""
-    if wrong := [str(value) for value in pairs.values() if value not in study.index_of]:
+    if wrong := [str(v) for v in pairs.values() if v not in (*study.index_of, *study.ignore)]:
         raise InputError(
             f"--read-as gives the predictions the value {listed(wrong)}, but the study's values "
             f"are {listed([*map(str, study.index_of)], 20)}."
         )
     if model is None:
-        return ClassMatching(study, study, {k: k for k in range(len(study.classes))}, [], [], [])
+        return ClassMatching(study, {k: k for k in range(len(study.classes))}, [], [], [])
     places = {
         k: study.index_of[pairs[each.value]]
         for k, each in enumerate(model.classes)
-        if each.value in pairs
+        if pairs.get(each.value) in study.index_of
     }
+    wanted = {k: c for k, c in enumerate(model.classes) if pairs.get(c.value) not in study.ignore}
     for rule in (_by_name, _by_role, _by_value):
         taken = set(places.values())
-        for k, each in enumerate(model.classes):
+        for k, each in wanted.items():
             place = rule(each, model, study)
             if k not in places and place is not None and place not in taken:
                 places[k] = place
@@ -58,7 +50,7 @@ def match_classes(model: ClassSet | None, study: ClassSet, pairs: Moves) -> Clas
     ]
     classes, first = list(study.classes), len(study.classes)
     free = count(max([*study.index_of, *study.ignore]) + 1)
-    for k, each in enumerate(model.classes):
+    for k, each in wanted.items():
         if k not in places:
             places[k] = len(classes)
             name = f"{each.name} (predicted)" if each.name in study.names else each.name
@@ -66,7 +58,7 @@ def match_classes(model: ClassSet | None, study: ClassSet, pairs: Moves) -> Clas
     study_only = [k for k in range(first) if k not in places.values()]
     scored = replace(study, classes=tuple(classes))
     model_only, by_name = list(range(first, len(classes))), any(named) and all(named)
-    return ClassMatching(model, scored, places, model_only, study_only, notes, by_name)
+    return ClassMatching(scored, places, model_only, study_only, notes, by_name)
 
 
 def _is_named(each: MaskClass) -> bool:

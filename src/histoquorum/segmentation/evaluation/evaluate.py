@@ -68,7 +68,7 @@ def evaluate(request: EvaluateRequest) -> Result:
         # Images with no prediction are read too, or DSF's choices would depend on which have one.
         audited = audit_study(chosen.study, stage.scratch, pool, needed=chosen.masks)
         matching = match_classes(predicted.classes, audited.classes, predicted.pairs)
-        read, faults = decode_predictions(predicted, chosen.masks, audited, matching, pool)
+        read, columns, faults = decode_predictions(predicted, chosen.masks, audited, matching, pool)
         problems = [finding.message for finding in faults if finding.kind in BAD_FILES]
         if named:  # whose map may have been unreadable, or excluded
             read = {n: own for n, own in read.items() if audited.by_name[n].reference is not None}
@@ -85,7 +85,8 @@ def evaluate(request: EvaluateRequest) -> Result:
         writer = case_writer(stage.path, audited.study, request.tissue_size)
         done = list(pool.map(Scorer(methods, classes, audited.raters, writer), jobs, "Scoring"))
         scored, viewed = [each for each, _ in done], [each for _, each in done]
-        refuse_other_values({c.case.name: c.headline for c in scored}, matching, predicted, study)
+        matrices = {each.case.name: each.headline for each in scored}
+        refuse_other_values(matrices, columns, matching, predicted, study)
 
         missing = [name for name in chosen.due if name not in read]
         # A rater cannot be compared with the raters.

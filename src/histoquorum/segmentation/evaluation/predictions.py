@@ -41,7 +41,8 @@ from histoquorum.wording import listed
 PREDICTION = "prediction"  # in place of a rater's name
 _SAY_MEANINGS = (
     f"Pass --read-as {PREDICTION}:A=B,C=D if its value A is the study's B, and so on. If it "
-    f"numbers its objects, pass {option(Way.OBJECTS, PREDICTION)}."
+    f"numbers its objects, pass {option(Way.OBJECTS, PREDICTION)}. For colours, put a {CLASSES} "
+    "with a colour column beside the predictions."
 )
 
 
@@ -139,6 +140,10 @@ def list_predictions(path: Path) -> Predictions:
     return Predictions(path, masks, classes, True, seen, groups, classes.abstain_value, images)
 
 
+# For each value in the predictions, the class that it is scored as; one past the last for none.
+Columns = dict[int, int]
+
+
 class PredictedMask(NamedTuple):
     decoded: DecodedCase
     classes: list[int]  # of each of its inks, among the classes that are scored
@@ -150,7 +155,7 @@ def decode_predictions(
     audited: AuditedStudy,
     matching: ClassMatching,
     pool: Pool,
-) -> tuple[dict[str, PredictedMask], list[Finding]]:
+) -> tuple[dict[str, PredictedMask], Columns, list[Finding]]:
     """Read predictions as one more rater's masks, so that any mode of file means the same."""
     jobs = []
     for each in (case for case in audited.cases if case.name in masks):
@@ -169,15 +174,19 @@ def decode_predictions(
         legend = build_legend(maps, predicted.classes, [] if glass is None else [glass])
     else:
         legend = build_legend(maps + audited.inks, audited.classes, ())
-    _refuse_absent(predicted, {value for own in legend.saved[: len(maps)] for value in own})
+    columns, none = Columns(), len(matching.classes.classes)
     read, findings = {}, findings + object_findings(maps, legend)
     for position, found in enumerate(readable):
+        classes = [matching.places.get(index, ABSTAIN) for index in legend.indices[position]]
+        own = zip(found.maps[0].inks, legend.saved[position], classes, strict=True)
+        for ink, value, k in own:
+            if value not in (-1, glass) and (k != ABSTAIN or not found.maps[0].is_speck(ink)):
+                columns.setdefault(value, min(k, none))
         if problem := legend.problems.get(position):
             # The advice for a rater's file would change how the study is read.
             message = f"{problem.cause} {_SAY_MEANINGS}"
             findings.append(Finding(found.case.name, PREDICTION, Kind.UNREADABLE, message))
             continue
-        classes = [matching.places.get(index, ABSTAIN) for index in legend.indices[position]]
         # Glass that a model skipped is the study's background, if the study has one.
         if (background := matching.classes.background) is not None and glass is not None:
             inks = found.maps[0].inks
@@ -185,7 +194,8 @@ def decode_predictions(
                 background if i.level == glass else k for i, k in zip(inks, classes, strict=True)
             ]
         read[found.case.name] = PredictedMask(found, classes)
-    return read, findings
+    _check_pairs(predicted, columns)
+    return read, dict(sorted(columns.items())), findings
 
 
 def _told(predicted: Predictions, files: CaseFiles, study: Study) -> Told:
@@ -195,11 +205,17 @@ def _told(predicted: Predictions, files: CaseFiles, study: Study) -> Told:
     return ReadAs(for_all | predicted.read_as.rules).of(files)[PREDICTION]
 
 
-def _refuse_absent(predicted: Predictions, found: set[int]) -> None:
-    """A pair that moves nothing would leave its partner to merge two classes."""
-    values = {each.value for each in predicted.classes.classes} if predicted.classes else found
-    if absent := predicted.pairs.keys() - values:
+def _check_pairs(predicted: Predictions, columns: Columns) -> None:
+    """A pair that moves nothing, or a value that no pair moves, would merge two classes."""
+    pairs, classes = predicted.pairs, predicted.classes
+    values = {each.value for each in classes.classes} if classes else columns.keys()
+    if absent := pairs.keys() - values:
         raise InputError(
             f"--read-as names the value {min(absent)}, but the predictions are read as "
-            f"{listed([*map(str, sorted(values - {-1}))], 20)}."
+            f"{listed([*map(str, sorted(values))], 20)}."
+        )
+    if not classes and (merged := (values - pairs.keys()) & {*pairs.values()}):
+        raise InputError(
+            f"--read-as gives no pair for the predictions' {(own := min(merged))}, which would "
+            f"merge with a value that was moved. Add one, such as {own}={own} if you mean that."
         )

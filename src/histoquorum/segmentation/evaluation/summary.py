@@ -124,7 +124,7 @@ def _unshared_classes(metrics: Row, matching: ClassMatching) -> list[str]:
     if unlabelled:
         lines.append(
             f"The masks give no class to {_share(unlabelled)} of the reference's pixels, such as "
-            "glass that was skipped. These count as errors."
+            "skipped glass or a value that the study lacks. These count as errors."
         )
     return lines
 

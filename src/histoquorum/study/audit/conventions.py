@@ -24,7 +24,7 @@ from histoquorum.study.stored_votes import load_table
 
 SAME_PLACES = 0.5  # Dice between one rater's value and another's
 SEVERAL_IMAGES = 3
-_OPPOSED = 0.35  # the share of pixels on which two conventions may agree
+OPPOSED = 0.35  # the share of pixels on which two conventions may agree
 _LEAST_FACTOR = 10  # by which values are scaled so that they can be seen
 _PEERS = 12  # each mask is compared with this many of those that follow it
 _BATCH = 64  # pairs
@@ -138,7 +138,7 @@ class Overlaps:
             return {}
         if by_factor := self._scaled(matrix, dice, moves):
             return by_factor
-        if opposed := matrix[self.alike].sum() < _OPPOSED * matrix.sum():
+        if opposed := matrix[self.alike].sum() < OPPOSED * matrix.sum():
             after = _moved(matrix, moves)
             kappa, fit = cohen_kappa(after), np.trace(after) / after.sum()
             # Small objects agree poorly even between sound masks.

@@ -86,12 +86,14 @@ def _misspelt(
 ) -> list[Finding]:
     """A name that one rater uses now and then, and that is nearly that of a common class."""
     classes, maps, findings = in_use.legend.classes.classes, uses.sum(axis=0), []
-    for k in np.flatnonzero(np.count_nonzero(uses, axis=0) == 1).tolist():
+    private = np.count_nonzero(uses, axis=0) == 1
+    for k in np.flatnonzero(private).tolist():
         rare, rater = classes[k], raters[uses[:, k].argmax()]
         common = compress(classes, maps >= _USUAL * maps[k])
         usual = next((each for each in common if spelt_alike(rare.name, each.name)), None)
         if usual and rater not in settled:
-            merged = dict.fromkeys([rare.value, usual.value], usual.value)
+            own = compress(classes, private & (uses[uses[:, k].argmax()] > 0))
+            merged = {each.value: each.value for each in (*own, usual)} | {rare.value: usual.value}
             message = (
                 f"{rater} has the class {rare.name!r} in {counted(maps[k], 'image')}, and it may "
                 f"be a slip for {usual.name!r}. If so, correct the name, or pass "

@@ -69,7 +69,9 @@ class ValuesInUse:
             values = {step.get(value, value) for value in values}
         moved = Told(moves=tuple(steps)).moved
         whole = {value: moved(value) for step in steps for value in step}
-        others = self._values(lambda found: not read_as.moves(found.rater, found.image))
+        # As saved, since names and colours are numbered anew once one of them is moved away.
+        unmoved = self._values(lambda m: not read_as.moves(m.rater, m.image), saved=True)
+        others = set(map(Told(moves=tuple(read_as.pairs("", ""))).moved, unmoved))
         return left | _left_out(saved, whole, others or saved)
 
     def _values(self, among: Callable[[MapInks], bool], *, saved: bool = False) -> set[int]:

@@ -11,7 +11,7 @@ from histoquorum.io.tables.cells import cell_key
 from histoquorum.io.tables.columns import Column
 
 _DIGITS = re.compile(r"(\d+)")
-_NO_SEPARATORS = str.maketrans("", "", "-_. ")
+_NO_SEPARATORS = str.maketrans("", "", "-–_./ ")
 
 
 def spelling_key(name: str) -> str:

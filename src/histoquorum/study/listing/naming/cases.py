@@ -187,18 +187,22 @@ def _lone_masks(pairs: list[Paired]) -> list[Named]:
     return [pair.first for pair in pairs if len(pair.files) == 1 and not pair.image]
 
 
+def _paired(pairs: list[Paired]) -> list[Paired]:
+    return [pair for pair in pairs if pair.image or len(pair.files) > 1]
+
+
 def _misspelt(pairs: list[Paired]) -> tuple[Path, Path] | None:
-    """A mask that pairs with nothing, and a case that lacks it and has nearly its name."""
+    """A mask that pairs with nothing, and a case that has nearly its name."""
     if not (lone := _lone_masks(pairs)):
         return None
     by_numbers = defaultdict(list)
-    for pair in (pair for pair in pairs if pair.image or len(pair.files) > 1):
+    for pair in _paired(pairs):
         by_numbers[(*re.findall(r"\d+", specimen_key(pair.name)),)].append(pair)
     for mask in lone:
         key = specimen_key(mask.name)
         numbers = (*re.findall(r"\d+", key),)
         for pair in by_numbers[numbers][:_MOST_COMPARED] if numbers else []:
-            if mask.rater not in pair.files and spelt_alike(key, specimen_key(pair.name)):
+            if spelt_alike(key, specimen_key(pair.name)):
                 return mask.path, pair.first.path
     return None
 
@@ -206,7 +210,8 @@ def _misspelt(pairs: list[Paired]) -> tuple[Path, Path] | None:
 def _second_version(pairs: list[Paired]) -> tuple[Path, Path] | None:
     """A mask that pairs with nothing, beside the one that it was copied or corrected from."""
     marked = [mask for mask in _lone_masks(pairs) if VERSION.search(mask.name)]
-    files = {(f.rater, name_key(f.name)): f for p in pairs if marked for f in p.files.values()}
+    sound = _paired(pairs) if marked else []
+    files = {(f.rater, name_key(f.name)): f for p in sound for f in p.files.values()}
     for mask in marked:
         if first := files.get((mask.rater, name_key(VERSION.sub("", mask.name)))):
             return mask.path, first.path

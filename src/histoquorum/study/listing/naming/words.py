@@ -21,8 +21,9 @@ _TRAILING = re.compile(rf"(?:(?<!{_GAP}){_GAP}+(?:{_KIND})|\.(?:{_ENDING}))$", r
 _WORDS = re.compile(rf"{_GAP}+")
 _ZEROS = re.compile(r"(?<!\d)0+(?=\d)")
 
-# What a second version of a file gets at the end of its name, in a few languages.
+# What a second version of a file gets in its name, in a few languages.
 VERSION = re.compile(
+    r"^copy of |(?: \d| ?\(\d\))$|"
     rf"(?:{_GAP}+(?:copy|kopie|copie|copia|backup|old|new|final|corrected|fixed|edited|revised"
     r"|v\d)(?: \(?\d\)?)?)+$",
     re.IGNORECASE,
