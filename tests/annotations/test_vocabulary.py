@@ -29,7 +29,9 @@ def study_of(tmp_path, anna, ben):
 
 def test_another_colour_for_a_class_stops_fuse_until_the_audits_file_merges_it(tmp_path):
     study = study_of(tmp_path, coloured(BLACK, RED, GREEN), coloured(BLACK, BLUE, GREEN))
-    with pytest.raises(hq.InputError, match=r"#ff0000 \(read as 3\), ben has RGB #0000ff"):
+    with pytest.raises(
+        hq.InputError, match=r"anna has RGB #ff0000 \(read as 3\), ben has RGB #0000ff"
+    ):
         hq.fuse(study, tmp_path / "out")
     audited = hq.audit(study, tmp_path / "audit")
     assert findings_of(audited, "unmatched-classes") == [("", "ben")]

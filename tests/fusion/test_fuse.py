@@ -58,12 +58,15 @@ def test_each_method_matches_its_array_function_under_any_rater_names(study, tmp
 def test_results_do_not_depend_on_workers_threads_or_processes(tmp_path, monkeypatch):
     study = hq.simulate(tmp_path / "study", cores=8, size=200)
 
+    def unpacked(path):
+        """Now and then, ISA-L packs the same planes into other bytes."""
+        with tifffile.TiffFile(path) as file:
+            return file.shaped_metadata, file.asarray().tobytes()
+
     def results(name, workers):
         out = hq.fuse(study, tmp_path / name, workers=workers, posteriors=True).out
-        # Now and then, ISA-L packs the same pixels into other bytes.
-        read = {".tif": tifffile.imread, ".png": load}
         return {
-            path: read[path.suffix](out / path).tobytes() if path.suffix in read else data
+            path: unpacked(out / path) if path.suffix == ".tif" else data
             for path, data in snapshot(out).items()
             if path.stem != "run"
         }
