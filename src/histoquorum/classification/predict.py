@@ -155,6 +155,8 @@ def _tile_size(own: TileSize, request: ClassifyRequest) -> TileSize:
 
 
 def _is_odd(path: Path, size: TileSize, image_mpp: float | None) -> bool:
+    if not (size.shape or size.mpp):  # so no header is worth reading
+        return False
     frame = image_frame(path)
     return size.differs_from(replace(frame, mpp=frame.mpp or image_mpp))
 

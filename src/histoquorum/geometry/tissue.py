@@ -86,9 +86,11 @@ def share_on_tissue(labels: Pixels, cover: NDArray[np.float32], count: int) -> N
 
 def _stained(overview: Pixels) -> Pixels:
     """1 where darker than the glass, unless as a shadow is: faintly, smoothly and without hue."""
-    if np.median(_sample(overview).max(axis=2)) < _DARK_FIELD:  # what is bright there is no glass
+    step = math.ceil(math.sqrt(overview.size / 3 / _SAMPLE))
+    sample = np.ascontiguousarray(overview[::step, ::step])
+    if np.median(sample.max(axis=2)) < _DARK_FIELD:  # what is bright there is no glass
         return np.ones(overview.shape[:2], np.uint8)
-    glass = _glass_colour(overview).tolist()
+    glass = _glass_colour(sample).tolist()
     losses = [level - np.minimum(overview[..., i], level) for i, level in enumerate(glass)]
     most, least = reduce(np.maximum, losses), reduce(np.minimum, losses)
     shadow = (most <= _DEEPEST_SHADOW) & (most - least <= 3) & (_roughness(most) < _FAINTEST)
@@ -100,14 +102,8 @@ def _roughness(pixels: Pixels) -> Pixels:
     return np.asarray(cv2.morphologyEx(pixels, cv2.MORPH_GRADIENT, np.ones((3, 3))), np.uint8)
 
 
-def _sample(overview: Pixels) -> Pixels:
-    step = math.ceil(math.sqrt(overview.size / 3 / _SAMPLE))
-    return np.ascontiguousarray(overview[::step, ::step])
-
-
-def _glass_colour(overview: Pixels) -> NDArray[np.int64]:
+def _glass_colour(sample: Pixels) -> NDArray[np.int64]:
     """The colour of what is bright, flat and unstained; white if the slide has little of that."""
-    sample = _sample(overview)
     flat = _roughness(sample).max(axis=2) <= 4
     red, green, blue = sample.astype(np.int16).transpose(2, 0, 1)
     darkest = sample.min(axis=2)

@@ -328,16 +328,18 @@ def list_skipped(problems: Sequence[str]) -> list[str]:
 
 def describe_data(data: LabelledImages) -> list[str]:
     """How the input was read, so that a misreading cannot pass unseen."""
-    counts = zip(data.labels, data.codes.sum(axis=0), strict=True)
+    counts = data.codes.sum(axis=0)
     kind = "one class each" if data.exclusive else "any number of labels each"
-    sizes_of_labels = ", ".join(f"{label} ({count:,})" for label, count in counts)
+    sizes_of_labels = ", ".join(
+        f"{label} ({count:,})" for label, count in zip(data.labels, counts, strict=True)
+    )
     groups = {example.group for example in data.examples}
     parts = Counter(example.part for example in data.examples)
     sizes = ", ".join(f"{parts[part]:,} {part}" for part in Part if parts[part])
     return [
         *list_skipped(data.problems),
         f"{len(data.examples):,} pictures, {kind}: {sizes_of_labels}",
-        *likely_slips(data.labels, data.codes.sum(axis=0), "picture"),
+        *likely_slips(data.labels, counts, "picture"),
         f"Groups: {len(groups):,}, by {data.grouped_by}."
         if data.grouped_by
         else "No patient or slide groups: accuracy and confidence may be too high for new slides.",

@@ -57,7 +57,9 @@ def evaluate(request: EvaluateRequest) -> Result:
     True
     """
     read_as = [request.read_as] if isinstance(request.read_as, str) else [*request.read_as]
-    predicted, study = _inputs(request, read_as)
+    own_read_as = (*filter(names_predictions, read_as),)
+    for_study = replace(request, read_as=(*filterfalse(names_predictions, read_as),))
+    predicted, study = _inputs(for_study, own_read_as)
     study, asked = resolve_reference(study, request.reference)
     named = study.roles.reference
     study.find_rater(request.prefer)  # fail before the work, not after it
@@ -121,19 +123,18 @@ def evaluate(request: EvaluateRequest) -> Result:
             for_scripts=publish(writer, classes, viewed, [_listed(row) for row in rows], about),
         )
         stage.record = audited.record(request.settings | {"reference": named or reference})
-        stage.record["settings"]["read_as"] += (*filter(names_predictions, read_as),)
+        stage.record["settings"]["read_as"] += own_read_as
     return result
 
 
-def _inputs(request: EvaluateRequest, read_as: list[str]) -> tuple[Predictions, Study]:
+def _inputs(request: EvaluateRequest, own: tuple[str, ...]) -> tuple[Predictions, Study]:
+    """`own` are the --read-as options that name the predictions."""
     predicted = list_predictions(Path(request.predictions))
     if predicted.seen is None and written_by_predict(request.study):
         raise InputError(
             f"{request.study} is the output of `predict`, so give it first, and then the study. "
             "To score against its masks, name its folder masks."
         )
-    own = [*filter(names_predictions, read_as)]
-    request = replace(request, read_as=(*filterfalse(names_predictions, read_as),))
     # Another tool's values, and those that the user moves, need not be the study's.
     alike = predicted.ours and not any("=" in text for text in own)
     study = study_of(request.study, request, model_classes=predicted.classes if alike else None)

@@ -88,11 +88,12 @@ def _misspelt(
     classes, maps, findings = in_use.legend.classes.classes, uses.sum(axis=0), []
     private = np.count_nonzero(uses, axis=0) == 1
     for k in np.flatnonzero(private).tolist():
-        rare, rater = classes[k], raters[uses[:, k].argmax()]
+        user = uses[:, k].argmax()
+        rare, rater = classes[k], raters[user]
         common = compress(classes, maps >= _USUAL * maps[k])
         usual = next((each for each in common if spelt_alike(rare.name, each.name)), None)
         if usual and rater not in settled:
-            own = compress(classes, private & (uses[uses[:, k].argmax()] > 0))
+            own = compress(classes, private & (uses[user] > 0))
             merged = {each.value: each.value for each in (*own, usual)} | {rare.value: usual.value}
             message = (
                 f"{rater} has the class {rare.name!r} in {counted(maps[k], 'image')}, and it may "

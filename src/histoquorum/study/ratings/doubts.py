@@ -14,7 +14,7 @@ from histoquorum.io.names import spelt_alike
 from histoquorum.io.tables.cells import cell_key
 from histoquorum.io.tables.columns import Column, Columns
 from histoquorum.metrics.confusion import Scores
-from histoquorum.metrics.reliability.ratings import Indices
+from histoquorum.metrics.reliability.ratings import Indices, Ratings
 from histoquorum.study.ratings.headers import ITEM, LABEL, RATER, REMARK, first_of, word_of
 from histoquorum.study.ratings.scales import Where
 from histoquorum.wording import counted, listed
@@ -175,11 +175,10 @@ def check_rater_names(source: str, raters: Column, with_roles: Collection[str]) 
             )
 
 
-def unshared_raters(raters: Column, opinions: Indices) -> list[str]:
-    """A note on those whose ratings can be compared with nobody's. `opinions` are sorted."""
-    item, rater = np.divmod(opinions[np.diff(opinions, prepend=-1) > 0], len(raters.texts))
-    shared = np.bincount(rater, np.bincount(item)[item] > 1, len(raters.texts))
-    alone = [*compress(raters.texts, shared == 0)]
+def unshared_raters(ratings: Ratings, raters: Sequence[str]) -> list[str]:
+    """A note on those whose ratings can be compared with nobody's."""
+    shared = np.bincount(ratings.raters, ratings.raters_per_item[ratings.items] > 1, len(raters))
+    alone = [*compress(raters, shared == 0)]
     note = f"No other rater rated any item of {listed(alone)}, so no agreement counts them."
     return [note] * bool(alone and shared.any())
 

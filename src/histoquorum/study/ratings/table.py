@@ -145,7 +145,6 @@ def read_rating_table(
     order = np.argsort(opinions := item.codes * len(rater.texts) + rater.codes)
     if not np.diff(opinions[order]).all():  # only repeats need the slower sort
         order = np.argsort(opinions, kind="stable")
-    notes += doubts.unshared_raters(rater, opinions[order])
     groups = _groups(table, entries, item, grouping)
     ratings = Ratings(
         item.codes[order],
@@ -157,6 +156,7 @@ def read_rating_table(
         scaled.positions,
         in_order(entries.round)[0].codes[order] if entries.round else None,
     )
+    notes += doubts.unshared_raters(ratings, rater.texts)
     if not entries.round:
         spare = [column.take(order) for column in entries.spare]
         notes.append(doubts.repeats_told_apart(table.source, item.header, ratings.opinions, spare))
